@@ -1,0 +1,86 @@
+# The project's tasks. Each installs what it needs first; CONTRIBUTING.md describes them.
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stoker
+TOOLS := $(CACHE)/tools
+PYTHON := $(TOOLS)/bin/python
+
+# Extra arguments, such as `make test-e2e PYTEST_ARGS="-k sandbox"` or `make bench BENCH_ARGS="--rounds 5"`.
+PYTEST_ARGS ?=
+BENCH_ARGS ?=
+
+export STOKER_TEST_WHEELS := $(CACHE)/wheels
+export STOKER_TEST_TORCH_PYTHON := $(CACHE)/torch-venv/bin/python
+export STOKER_TEST_HF_HOME := $(CACHE)/hf
+
+# Files that are tracked or could be, less those deleted since the last commit.
+files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+CXX_FILES = $(call files,'*.cpp' '*.h' '*.c')
+SHELL_FILES = $(call files,'*.sh' .ci/run)
+
+.PHONY: build run test test-unit test-e2e test-vm lint format bench clean
+.PHONY: configure-tests build-tests test-assets lint-tools
+.NOTPARALLEL:
+
+build:
+	@scripts/packages.sh build
+	@scripts/python-tools.sh "$(TOOLS)" build
+	cmake --preset default --log-level=WARNING \
+	    -DSTOKER_TESTS=$$(scripts/packages.sh --check test && echo ON || echo OFF)
+	cmake --build build --target stoker
+	@cmp -s "$(TOOLS)/bin/uv" build/uv || install "$(TOOLS)/bin/uv" build/uv
+
+run: build
+	@scripts/packages.sh run
+	@exec scripts/as-root.sh scripts/demo.sh
+
+test: test-unit test-e2e
+
+test-unit: build-tests test-assets
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel $$(nproc)
+	$(PYTHON) -m pytest sdk/python/tests tests --ignore tests/e2e
+
+test-e2e: build-tests test-assets
+	$(PYTHON) -m pytest tests/e2e $(PYTEST_ARGS)
+
+test-vm: build-tests
+	@scripts/packages.sh vm
+	PYTHONPATH=tests $(PYTHON) -m harness.vm --cache "$(CACHE)/vm" -- \
+	    $(PYTHON) -m pytest -v -m kernel tests/e2e $(PYTEST_ARGS)
+
+lint: lint-tools configure-tests
+	@echo clang-format-19 --dry-run --Werror ...
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) scripts/clang_tidy.py --cache "$(CACHE)/clang-tidy"
+
+format: lint-tools
+	@clang-format-19 -i $(CXX_FILES)
+	$(PYTHON) -m ruff check --fix-only --quiet
+	$(PYTHON) -m ruff format
+
+bench: build test-assets
+	@scripts/packages.sh run test bench
+	PYTHONPATH=tests $(PYTHON) bench/start.py $(BENCH_ARGS)
+	scripts/as-root.sh $(PYTHON) -B bench/gateway.py build/stoker
+
+clean:
+	rm -rf build
+
+configure-tests:
+	@scripts/packages.sh build run test
+	@scripts/python-tools.sh "$(TOOLS)" build test
+	cmake --preset default --log-level=WARNING -DSTOKER_TESTS=ON
+
+build-tests: configure-tests build
+	cmake --build build
+
+test-assets:
+	@scripts/python-tools.sh "$(TOOLS)" build test
+	@scripts/test-assets.sh "$(CACHE)"
+
+lint-tools:
+	@scripts/packages.sh build lint
+	@scripts/python-tools.sh "$(TOOLS)" test lint
