@@ -1,0 +1,18 @@
+# Boost is linked statically and fmt and spdlog are header-only, so that one build runs on the next Debian too.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
+find_package(SQLite3 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_path(SPDLOG_HEADERS spdlog/spdlog.h REQUIRED)
+find_library(YAML_CPP NAMES libyaml-cpp.a yaml-cpp REQUIRED)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
+
+if(STOKER_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  find_library(RAPIDCHECK rapidcheck REQUIRED)
+endif()

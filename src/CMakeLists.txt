@@ -1,0 +1,34 @@
+# One target a folder, in the order in which includes may point: each uses only those above it.
+stoker_folder(base USES fmt::fmt-header-only)
+target_compile_definitions(base PUBLIC STOKER_VERSION="${PROJECT_VERSION}")
+file(GLOB_RECURSE sdk_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sdk/python/stoker/*.py)
+stoker_embed(base embedded_sdk ROOT ${PROJECT_SOURCE_DIR}/sdk/python FILES ${sdk_files})
+
+stoker_folder(core/model USES base)
+stoker_folder(core/sched USES core_model)
+stoker_folder(core/scale USES core_model)
+stoker_folder(core/route USES core_model)
+stoker_folder(core/control USES core_sched core_scale)
+
+stoker_folder(protocol USES core_model LINKS Boost::json ${YAML_CPP})
+
+stoker_folder(platform/os USES base Threads::Threads LINKS Boost::headers PkgConfig::SODIUM)
+stoker_folder(platform/http USES protocol platform_os LINKS Boost::url CURL::libcurl)
+stoker_folder(platform/store USES protocol platform_os LINKS SQLite::SQLite3)
+stoker_folder(platform/blob USES protocol platform_os)
+stoker_folder(platform/image USES protocol platform_os LINKS Boost::url)
+stoker_folder(platform/sandbox USES protocol platform_os LINKS PkgConfig::MNL)
+stoker_folder(platform/gpu USES core_model platform_os LINKS ${CMAKE_DL_LIBS})
+
+stoker_folder(roles/server USES core_control platform_store platform_blob platform_http)
+stoker_folder(roles/gateway USES core_route platform_http LINKS Boost::url)
+stoker_folder(roles/agent USES core_scale platform_blob platform_gpu platform_http platform_image platform_sandbox)
+stoker_folder(roles/keeper USES platform_sandbox)
+
+stoker_folder(cli USES roles_server roles_gateway roles_agent roles_keeper LINKS CLI11::CLI11)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
+add_executable(stoker cli/main.cpp)
+target_link_libraries(stoker PRIVATE cli)
+set_target_properties(stoker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

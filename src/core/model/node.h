@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/id.h"
+#include "base/units.h"
+#include "core/model/gpu.h"
+
+namespace stoker {
+
+struct Node {
+  NodeId id;
+  std::string name;
+  MilliCpu cpu;  // what replicas may reserve
+  Bytes memory;
+  std::vector<Gpu> gpus;
+
+  bool operator==(const Node&) const = default;
+};
+
+enum class TemplateState : std::uint8_t {
+  Preparing,
+  Ready,
+  Unusable,  // replicas start fresh
+};
+
+// What a node keeps of a Python revision in order to fork its replicas.
+struct Template {
+  RevisionId revision;
+  TemplateState state = TemplateState::Preparing;
+  bool snapshot = false;  // it holds the user's module and snapshot too
+  Bytes memory;           // its own and its spare child's
+  std::string note;       // why it is unusable, or holds no snapshot
+
+  bool operator==(const Template&) const = default;
+};
+
+}  // namespace stoker

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "core/model/gpu.h"
+#include "platform/os/device_node.h"
+#include "platform/os/file.h"
+
+namespace stoker {
+
+struct NodeGpu {
+  Gpu gpu;
+  std::optional<DeviceNode> device;  // /dev/nvidiaN; none if simulated
+};
+
+struct GpuInventory {
+  std::vector<NodeGpu> gpus;
+  std::vector<DeviceNode> control_devices;  // that a user of any GPU needs: nvidiactl, nvidia-uvm, ...
+  std::string driver_version;               // empty without a driver
+  std::vector<std::string> warnings;        // about GPUs that were left out
+};
+
+// Asks NVML. A machine without the driver has no GPUs, which is no failure; a driver that is broken is one.
+// `only` picks GPUs by index. NVML is shut down again before this returns.
+Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only);
+
+// From text such as "2xA100-80GB" or "1xL4,2xT4". `node_name` keeps the UUIDs stable and distinct.
+Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_name);
+
+// "0-3" or "0,2".
+Result<std::set<int>> parse_gpu_indexes(std::string_view text);
+
+// The driver's own files, for a sandbox to see at /usr/local/nvidia: lib64 has its libraries with the links
+// that ldconfig would make, and bin has nvidia-smi. The folder is made below `parent` once for each driver
+// version, and anyone may read it. No hook runs, and nothing of an image is read.
+Result<Path> stage_driver_files(const GpuInventory& inventory, const Path& parent);
+
+}  // namespace stoker

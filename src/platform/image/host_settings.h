@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "platform/os/file.h"
+#include "platform/os/host_service.h"
+#include "platform/os/process.h"
+
+namespace stoker {
+
+// How this machine reaches the outside, in the form that sandboxes need to do the same.
+struct HostSettings {
+  // For every sandbox: proxies, and Hugging Face's endpoint and download settings, but never its token.
+  Environment environment;
+  // For builds alone, since they may hold passwords: pip's and uv's index settings, as uv's variables.
+  Environment build_environment;
+  std::vector<Path> build_folders;  // local folders of wheels that those name, to be mounted at the same path
+  std::string certificates;         // the system's and every configured CA, in PEM
+  std::string resolv_conf;          // for a sandbox
+  std::string hosts;                // the lines of /etc/hosts that are not for loopback addresses
+  // Those on loopback or link-local addresses, which a sandbox could not otherwise reach.
+  std::vector<HostService> services;
+  std::vector<HostService> build_services;
+};
+
+// Reads `environment` and the configuration files below `root`, which is "/" outside tests. Sends nothing.
+Result<HostSettings> read_host_settings(const Environment& environment, const Path& root);
+
+}  // namespace stoker

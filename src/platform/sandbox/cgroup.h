@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "platform/os/device_node.h"
+#include "platform/os/file.h"
+
+namespace stoker {
+
+struct CgroupLimits {
+  MilliCpu cpu_weight;
+  MilliCpu cpu_cap;
+  Bytes memory_cap;
+  int pids = 0;
+};
+
+// The name of one cgroup, on v2 or in each v1 hierarchy that Stoker needs. It owns nothing: cgroups outlive
+// the process that made them.
+class Cgroup {
+ public:
+  // A controller's name, or "" on v2, to the cgroup's folder.
+  using Folders = std::map<std::string, std::string>;
+
+  explicit Cgroup(Folders folders) : folders_(std::move(folders)) {}
+
+  // Where this process may make cgroups: its own on v1. On v2 a cgroup with processes cannot have limited
+  // children, so it is the nearest one above that has none. Changes nothing, and fails if a controller is
+  // missing.
+  static Result<Cgroup> find_base();
+
+  const Folders& folders() const { return folders_; }
+  bool is_v2() const { return folders_.contains(""); }
+  Cgroup child(const std::string& name) const;
+  Result<std::vector<std::string>> children() const;
+
+  Result<> create() const;  // fine if it exists
+  Result<> enable_controllers_for_children() const;
+  Result<> limit(const CgroupLimits& limits) const;
+  Result<> allow_only(const std::vector<DeviceNode>& devices) const;
+  Result<> add(pid_t pid) const;
+
+  Bytes memory_used() const;  // without the page cache, which the kernel can take back
+  bool ran_out_of_memory() const;
+
+  std::vector<pid_t> processes() const;
+  void kill() const;  // signals them; ask `processes` whether they are gone
+
+  // Kills what is in it, waits a little for that, and removes it. Fine if it is gone.
+  Result<> destroy() const;
+
+ private:
+  Path file(const std::string& controller, const std::string& name) const;
+
+  Folders folders_;
+};
+
+}  // namespace stoker
