@@ -12,6 +12,7 @@ namespace stoker {
 
 Result<Bytes> parse_bytes(std::string_view text);        // 16GB, 16Gi, 16 GiB, 1.5g
 Result<MilliCpu> parse_cpu(std::string_view text);       // 2, 0.5, 500m
+Result<MilliGpu> parse_gpus(std::string_view text);      // 2, 0.25, 25%
 Result<Duration> parse_duration(std::string_view text);  // 90s, 1h30m, 250ms; a bare number is seconds
 
 // Exact: parsing the text gives the same amount.
