@@ -54,8 +54,8 @@ function(stoker_embed target function)
     string(APPEND rows "    {\"${path}\", {${label}, ${label}_end}},\n")
     math(EXPR index "${index} + 1")
   endforeach()
-  string(CONCAT text "#include \"base/embedded_file.h\"\n${labels}namespace stoker {\n"
-    "std::span<const EmbeddedFile> ${function}() {\n  static const EmbeddedFile files[] = {\n${rows}  };\n"
+  string(CONCAT text "#include <vector>\n#include \"base/embedded_file.h\"\n${labels}namespace stoker {\n"
+    "std::span<const EmbeddedFile> ${function}() {\n  static const std::vector<EmbeddedFile> files = {\n${rows}  };\n"
     "  return files;\n}\n}\n")
   file(CONFIGURE OUTPUT ${output} CONTENT "${text}" @ONLY)
   set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${ARG_FILES}")
