@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -16,6 +17,9 @@
 namespace stoker::http {
 
 using Fields = std::vector<std::pair<std::string, std::string>>;
+
+// The first value with this name, in any letter case.
+std::optional<std::string_view> find_header(const Fields& headers, std::string_view name);
 
 struct Request {
   std::string method;
@@ -37,8 +41,15 @@ struct Response {
 
 Response error_response(const Error& error);
 
+struct ClientLimits {
+  std::size_t max_connections = 1024;
+  Duration idle_timeout = 75s;   // between requests
+  Duration head_timeout = 30s;   // for a whole request head
+  Duration stall_timeout = 60s;  // between the bytes of a body, either way
+};
+
 // Answers one request, once, on the server's loop, now or later. Copies share that answer. It does nothing
-// once the client has gone.
+// once the client has gone. If every copy is dropped unanswered, the client gets a 500.
 class Responder {
  public:
   struct State;
@@ -66,7 +77,7 @@ class Server {
     std::function<void(Request, Responder)> handle;
   };
 
-  Server(EventLoop& loop, Fd listener, Bytes max_body, Handlers handlers);
+  Server(EventLoop& loop, Fd listener, Bytes max_body, Handlers handlers, const ClientLimits& limits = {});
   ~Server();  // closes every connection
 
  private:

@@ -1,0 +1,121 @@
+#include "platform/http/stream.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+namespace stoker::http {
+namespace {
+
+constexpr std::uint32_t kReadEvents = EPOLLIN | EPOLLRDHUP | EPOLLET;
+
+}  // namespace
+
+Stream::Stream(Actor& owner, Fd socket)
+    : poller_(owner.poller()), owner_(&owner), socket_(std::move(socket)) {
+  subscribe(EPOLL_CTL_ADD, kReadEvents);
+}
+
+Fd Stream::release() {
+  // Closing is not enough: a child between fork and exec keeps the registration alive.
+  if (socket_) {
+    epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
+  }
+  return std::move(socket_);
+}
+
+void Stream::subscribe(int operation, std::uint32_t events) {
+  epoll_event event{.events = events, .data = {.ptr = this}};
+  if (epoll_ctl(poller_.epoll_.get(), operation, socket_.get(), &event) != 0) {
+    note_error(errno);
+    input_ended_ = true;
+    output_failed_ = true;
+    owner_->wake();
+  }
+}
+
+void Stream::note(std::uint32_t events) {
+  dead_ = dead_ || (events & (EPOLLERR | EPOLLHUP)) != 0;
+  hung_up_ = hung_up_ || dead_ || (events & EPOLLRDHUP) != 0;
+  readable_ = !input_ended_ && (readable_ || hung_up_ || (events & EPOLLIN) != 0);
+  writable_ = writable_ || dead_ || (events & EPOLLOUT) != 0;
+  owner_->wake();
+}
+
+void Stream::note_error(int error) {
+  if (error_ == 0) {
+    error_ = error;
+  }
+  hung_up_ = true;
+  dead_ = true;
+}
+
+bool Stream::receive(std::size_t limit) {
+  if (!readable_) {
+    return false;
+  }
+  limit = std::min(limit, kMaxRead);
+  const ssize_t count = recv(socket_.get(), poller_.scratch_.get(), limit, MSG_DONTWAIT);
+  if (count > 0) {
+    input.append(std::string_view(poller_.scratch_.get(), static_cast<std::size_t>(count)));
+    // A short read emptied the socket, so the next byte brings an event. An end that has come will not.
+    readable_ = static_cast<std::size_t>(count) == limit || hung_up_;
+    return true;
+  }
+  readable_ = false;
+  if (count < 0 && errno == EAGAIN) {
+    return false;
+  }
+  if (count < 0) {
+    note_error(errno);
+  }
+  hung_up_ = true;
+  input_ended_ = true;
+  return false;
+}
+
+bool Stream::send() {
+  if (output_failed_) {
+    output.clear();
+  }
+  if (output.empty() || !writable_) {
+    return false;
+  }
+  const ssize_t count =
+      ::send(socket_.get(), output.view().data(), output.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count < 0 && errno != EAGAIN) {
+    note_error(errno);
+    output_failed_ = true;
+    output.clear();
+    readable_ = !input_ended_;  // the peer may have answered before it closed
+    return false;
+  }
+  output.consume(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  writable_ = output.empty();
+  // Asked for late, because a Unix socket would otherwise wake us each time that its peer reads.
+  if (!writable_ && !std::exchange(watches_writes_, true)) {
+    subscribe(EPOLL_CTL_MOD, kReadEvents | EPOLLOUT);
+  }
+  return count > 0;
+}
+
+void Stream::end_output() {
+  if (!std::exchange(output_ended_, true)) {
+    shutdown(socket_.get(), SHUT_WR);
+  }
+}
+
+void Stream::reset_on_close() {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void send_without_delay(const Fd& socket) {
+  const int on = 1;
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+}  // namespace stoker::http
