@@ -23,6 +23,13 @@ void Value::add(std::string name, Value value) {
   items.push_back(std::move(value));
 }
 
+void Value::set_place(const std::string& new_place) {
+  place = new_place;
+  for (Value& item : items) {
+    item.set_place(new_place);
+  }
+}
+
 Value text(std::string_view content) {
   return {.kind = Kind::Scalar, .text = to_valid_utf8(content)};
 }

@@ -30,6 +30,7 @@ struct Value {
   const Value* find(std::string_view wanted) const;  // in any letter case
   Value* find(std::string_view wanted);
   void add(std::string name, Value value);
+  void set_place(const std::string& new_place);  // of all that it holds too
 };
 
 Value text(std::string_view content);

@@ -13,13 +13,6 @@ namespace {
 using doc::Kind;
 using doc::Value;
 
-void set_place(Value& value, const std::string& place) {
-  value.place = place;
-  for (Value& item : value.items) {
-    set_place(item, place);
-  }
-}
-
 Value& field_of(Value& spec, std::string_view name, const std::string& place) {
   if (spec.find(name) == nullptr) {
     spec.add(std::string(name), {.place = place});
@@ -30,7 +23,7 @@ Value& field_of(Value& spec, std::string_view name, const std::string& place) {
 void replace(Value& target, Value value, const std::string& place) {
   value.key = target.key;
   target = std::move(value);
-  set_place(target, place);
+  target.set_place(place);
 }
 
 // The shell has taken the quotes off, so only a list or a mapping is read as YAML.
@@ -70,7 +63,7 @@ Result<> apply_setting(Value& spec, std::string_view setting) {
   }
   const bool holds_text = to_lower(name) == "env" || to_lower(name) == "labels";
   Value value = holds_text ? doc::text(written) : TRY(parse_setting(written));
-  set_place(value, place);
+  value.set_place(place);
   std::erase_if(field.items, [&](const Value& item) { return item.key == key; });
   field.add(std::string(key), std::move(value));
   return {};

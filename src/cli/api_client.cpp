@@ -1,0 +1,50 @@
+#include "cli/api_client.h"
+
+#include "cli/settings.h"
+#include "cli/up.h"
+#include "core/model/name.h"
+
+namespace stoker::cli {
+
+Result<ApiClient> ApiClient::from_settings() {
+  return ApiClient(TRY(find_login(current_environment(), Path(kDefaultDataDir) / "admin.token")));
+}
+
+Result<std::string> ApiClient::fetch(http::Call call) {
+  call.url = url_ + call.url;
+  Result<http::Reply> reply = http_.send(call);
+  if (!reply && reply.error().code == ErrorCode::Unavailable) {
+    return fail(ErrorCode::Unavailable,
+                "{}\nIf the server is not running, start it with: sudo stoker up\n"
+                "To use another one, set STOKER_URL or run: stoker login URL",
+                reply.error().message);
+  }
+  if (!reply) {
+    return Failure(reply.error());
+  }
+  if (reply->status == 401) {
+    return fail(ErrorCode::Unauthenticated,
+                "{0} refused the token. Correct STOKER_TOKEN if it is set, or else run: stoker login {0}\n"
+                "The administrator's token is in admin.token, in the server's data folder.",
+                url_);
+  }
+  if (reply->status / 100 != 2) {
+    return Failure(api::error_from_response(reply->status, reply->body));
+  }
+  return std::move(reply->body);
+}
+
+Failure ApiClient::unreadable(const Error& error) const {
+  return fail(
+      ErrorCode::Internal,
+      "cannot read the answer from {}: {}; check that this is Stoker's API, and that its version is not "
+      "newer than this command's",
+      url_, error.message);
+}
+
+Result<std::string> endpoint_path(std::string_view name) {
+  TRY(check_name(name));
+  return fmt::format("/v1/endpoints/{}", name);
+}
+
+}  // namespace stoker::cli

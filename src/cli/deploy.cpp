@@ -1,0 +1,161 @@
+#include "cli/deploy.h"
+
+#include <cctype>
+#include <map>
+
+#include "base/unit_text.h"
+#include "cli/api_client.h"
+#include "cli/console.h"
+#include "cli/deploy_input.h"
+#include "cli/endpoint_text.h"
+#include "cli/logs.h"
+#include "cli/upload.h"
+#include "platform/os/clock.h"
+#include "protocol/spec_endpoint.h"
+#include "protocol/spec_json.h"
+
+namespace stoker::cli {
+namespace {
+
+// The server answers as soon as the revision settles. This only paces the build's output.
+constexpr Duration kLogInterval = 250ms;
+// For capacity and the build, on top of the spec's start_timeout.
+constexpr Duration kMaxWaitBeforeStart = 2h;
+
+Result<> print_specs(const std::vector<Deployable>& deployables, bool json) {
+  doc::Value specs = doc::list();
+  std::string yaml;
+  for (const auto& [spec, scan] : deployables) {
+    specs.items.push_back(write_endpoint_spec(spec));
+    yaml += (yaml.empty() ? "" : "---\n") + doc::write_yaml(specs.items.back());
+    if (scan) {
+      print_progress(fmt::format("{} would upload {} ({})", spec.name, scan->folder, describe_size(*scan)));
+    }
+  }
+  return json ? print_json(doc::write_json(specs)) : print_result(yaml);
+}
+
+// The user's own output is left to the reason of a failure, which ends with it.
+void show_progress(const std::vector<LogLine>& lines, const api::RevisionView& revision) {
+  for (const LogLine& line : lines) {
+    const bool is_progress = line.origin == "build" || line.stream == LogStream::Stoker;
+    if (is_progress && !revision.reason.contains(line.text)) {
+      print_progress("  " + line.text);
+    }
+  }
+}
+
+Result<api::RevisionView> wait_for_revision(ApiClient& server, const EndpointSpec& spec, int number,
+                                            std::int64_t log_position) {
+  const std::string path = TRY(endpoint_path(spec.name));
+  const Duration limit = spec.start_timeout + kMaxWaitBeforeStart;
+  const Time deadline = now() + limit;
+  std::string reason_shown;
+  bool settled = false;
+  while (now() < deadline) {
+    // The lines come first, so that a failure which they tell of is already in the revision.
+    const auto page =
+        TRY(server.fetch_as<api::LogPage>({.url = fmt::format("{}/logs?after={}", path, log_position)}));
+    log_position = page.next;
+    const Duration wait = page.lines.empty() ? kLogInterval : 1ms;
+    auto revision = TRY(server.fetch_as<api::RevisionView>(
+        {.url = fmt::format("{}/revisions/{}?wait={}", path, number, to_text(wait))}));
+    show_progress(page.lines, revision);
+    if (settled) {
+      return revision;
+    }
+    settled = revision.state != RevisionState::Starting;
+    if (!settled && revision.reason != reason_shown && !revision.reason.empty()) {
+      print_progress("  " + revision.reason);
+      reason_shown = revision.reason;
+    }
+  }
+  return fail(ErrorCode::Timeout, "{0} is still starting after {1}; see why with: stoker endpoint get {0}",
+              spec.name, to_rough_text(limit));
+}
+
+struct Outcome {
+  api::Deployment deployment;
+  std::optional<StartReport> start;
+};
+
+Result<Outcome> deploy(ApiClient& server, const EndpointSpec& spec) {
+  const Result<std::int64_t> log_position = end_of_log(server, spec.name);
+  if (!log_position && log_position.error().code != ErrorCode::NotFound) {
+    return Failure(log_position.error());
+  }
+  const std::string body = spec_to_json(spec);
+  const auto deployment = TRY(server.fetch_as<api::Deployment>(
+      {.method = "PUT", .url = TRY(endpoint_path(spec.name)), .body = body}));
+  if (deployment.changed) {
+    print_progress(fmt::format("Starting {}, revision {}", spec.name, deployment.revision));
+  }
+  const api::RevisionView revision =
+      TRY(wait_for_revision(server, spec, deployment.revision, log_position.value_or(0)));
+  if (revision.state == RevisionState::Failed) {
+    return fail(ErrorCode::Internal, "revision {} of {} failed: {}", revision.number, spec.name,
+                revision.reason);
+  }
+  if (revision.state == RevisionState::Retired) {
+    return fail(ErrorCode::Conflict,
+                "a later deploy replaced revision {0} of {1}; see: stoker endpoint get {1}", revision.number,
+                spec.name);
+  }
+  return Outcome{deployment, revision.start};
+}
+
+std::string summary(const Outcome& outcome, const EndpointSpec& spec) {
+  const api::Deployment& deployment = outcome.deployment;
+  std::string text =
+      fmt::format("{} is {} (revision {}): {}\n", deployment.name,
+                  deployment.changed ? "deployed" : "unchanged", deployment.revision, deployment.url);
+  if (deployment.changed && outcome.start) {
+    text += indented("Started " + describe(*outcome.start), "  ");
+  }
+  if (!spec.workload.python) {
+    return text + fmt::format("  Try: stoker invoke {}\n", spec.name);
+  }
+  // By Python's convention only a class has a capital.
+  const std::string& entry = spec.workload.python->entry;
+  const bool is_class = std::isupper(static_cast<unsigned char>(entry[entry.find(':') + 1])) != 0;
+  return text + fmt::format(R"(  Try: stoker invoke {}{} --data '{{"ARGUMENT": "value"}}')", spec.name,
+                            is_class ? ".METHOD" : "");
+}
+
+}  // namespace
+
+Result<> run_deploy(const DeployOptions& options) {
+  std::vector<Deployable> deployables = TRY(read_deploy_input(options.file, options.overrides));
+  if (options.dry_run) {
+    return print_specs(deployables, options.json);
+  }
+  ApiClient server = TRY(ApiClient::from_settings());
+  std::map<const SourceScan*, std::string> digests;
+  for (auto& [spec, scan] : deployables) {
+    if (scan) {
+      std::string& digest = digests[scan.get()];
+      digest = digest.empty() ? TRY(upload_source(server, *scan)) : digest;
+      spec.workload.source = digest;
+    }
+  }
+
+  Result<> result;
+  std::vector<std::string> deployed;
+  for (const Deployable& deployable : deployables) {
+    const Result<Outcome> outcome = deploy(server, deployable.spec);
+    if (!outcome) {
+      report(outcome.error());
+      result = silent_failure(outcome.error().code);
+    } else if (options.json) {
+      deployed.push_back(to_json(outcome->deployment));
+    } else {
+      TRY(print_result(summary(*outcome, deployable.spec)));
+    }
+  }
+  if (options.json) {
+    TRY(print_json(fmt::format("[{}]", fmt::join(deployed, ","))));
+  }
+  return result;
+}
+
+}  // namespace stoker::cli

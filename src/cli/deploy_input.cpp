@@ -1,0 +1,137 @@
+#include "cli/deploy_input.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "base/embedded_sdk.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "platform/os/process.h"
+
+namespace stoker::cli {
+namespace {
+
+constexpr std::size_t kMaxNotesShown = 10;
+
+Failure as_bad_input(const Error& error) {
+  return Failure(Error{ErrorCode::InvalidInput, error.message});
+}
+
+Result<std::vector<doc::Value>> documents_of_python(const Path& file) {
+  const std::optional<Path> python = find_program("python3");
+  if (!python) {
+    return fail(ErrorCode::NotFound,
+                "reading {} takes python3, which is not on PATH; install Python 3.10 or later", file);
+  }
+  const TempFolder scratch = TRY(TempFolder::make());
+  const Path sdk = TRY(unpack(embedded_sdk(), scratch.path()));
+  const Path output = scratch.path() / "specs.json";
+  const int code = wait_for_exit(TRY(spawn({
+      .program = *python,
+      .arguments = {*python, sdk / "stoker/_describe.py", file, output},
+      .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO},  // the file's prints are not our result
+  })));
+  if (code == 1 || code == 2) {
+    return silent_failure(code == 2 ? ErrorCode::InvalidInput : ErrorCode::Internal);
+  }
+  if (code != 0 || !path_exists(output)) {
+    return fail(ErrorCode::Internal,
+                "Python ended with code {} while it imported {}; try it with: python3 {}", code, file, file);
+  }
+  doc::Value specs = TRY(doc::parse_json(TRY(read_file(output, doc::kMaxSize)), file.native()));
+  // The lines of that JSON mean nothing to the user.
+  for (doc::Value& spec : specs.items) {
+    const doc::Value* name = spec.find("name");
+    spec.set_place(name != nullptr ? fmt::format("{} ({})", file, name->text) : file.native());
+  }
+  return std::vector{std::move(specs)};
+}
+
+Result<std::vector<doc::Value>> documents_of(const Path& file) {
+  std::error_code error;
+  if (!path_exists(file) || std::filesystem::is_directory(file, error)) {
+    return fail(ErrorCode::InvalidInput,
+                "{} {}; name a Python file or a spec file, as in: stoker deploy app.py", file,
+                path_exists(file) ? "is a folder" : "does not exist");
+  }
+  if (file.extension() == ".py") {
+    return documents_of_python(file);
+  }
+  // UTF-32 takes four bytes for a letter.
+  const Result<std::string> bytes = read_file(file, doc::kMaxSize * 4);
+  return bytes ? doc::parse_file(*bytes, file.native()) : as_bad_input(bytes.error());
+}
+
+// A folder that holds far more than one program, much of it private.
+bool is_general_purpose(const Path& folder) {
+  const auto is_it = [&](const char* other) {
+    std::error_code ignored;
+    return other != nullptr && std::filesystem::equivalent(folder, other, ignored);
+  };
+  return is_it("/") || is_it("/tmp") || is_it("/var/tmp") || is_it(std::getenv("TMPDIR")) ||
+         is_it(std::getenv("HOME"));
+}
+
+Result<SourceScan> scan_and_tell(const Path& folder, bool python_only) {
+  SourceScan scan = TRY(scan_source(folder, {.top_level_python_only = python_only}));
+  if (python_only) {
+    print_progress(
+        fmt::format("Only the *.py files directly in {} are uploaded. To send more, move the code to a "
+                    "folder of its own.",
+                    scan.folder));
+  }
+  for (std::size_t i = 0; i < std::min(scan.notes.size(), kMaxNotesShown); ++i) {
+    print_progress(scan.notes[i]);
+  }
+  if (scan.notes.size() > kMaxNotesShown) {
+    print_progress(fmt::format("... and {} more like these", scan.notes.size() - kMaxNotesShown));
+  }
+  return scan;
+}
+
+Result<> check_module_is_uploaded(const PythonEntry& python, const SourceScan& scan) {
+  std::string path(cut(python.entry, ':').first);
+  std::ranges::replace(path, '.', '/');
+  path += ".py";
+  const auto is_or_leads_to_it = [&](const SourceFile& file) {
+    return file.path == path || (file.link && path.starts_with(file.path + "/"));
+  };
+  if (path_exists(scan.folder / path) && std::ranges::none_of(scan.manifest.files, is_or_leads_to_it)) {
+    return fail(ErrorCode::InvalidInput,
+                "{} would not be uploaded; take it out of .gitignore, or move it to a folder of its own",
+                scan.folder / path);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Deployable>> read_deploy_input(const Path& file, const SpecOverrides& overrides) {
+  std::vector<Deployable> deployables;
+  std::map<std::pair<Path, bool>, std::shared_ptr<SourceScan>> scans;
+  for (EndpointSpec& spec : TRY(read_specs(TRY(documents_of(file)), file.native(), overrides))) {
+    Deployable& deployable = deployables.emplace_back(std::move(spec));
+    Workload& workload = deployable.spec.workload;
+    if (!workload.source) {
+      continue;
+    }
+    const Path folder = file.parent_path() / *workload.source;
+    const bool python_only = workload.python && is_general_purpose(folder);
+    std::shared_ptr<SourceScan>& scan = scans[{folder, python_only}];
+    if (!scan) {
+      scan = std::make_shared<SourceScan>(
+          TRY(scan_and_tell(folder, python_only).context(fmt::format("{}: source", file))));
+    }
+    if (workload.python) {
+      TRY(check_module_is_uploaded(*workload.python, *scan));
+    }
+    deployable.scan = scan;
+    workload.source = scan->folder;
+  }
+  return deployables;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,18 @@
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "cli/console.h"
+#include "roles/keeper/keeper.h"
+
+int main(int argc, char** argv) {
+  // A peer that hangs up is an error for the one write, not the end of the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  // The agent starts a keeper for every sandbox, so it skips the command line's set-up.
+  const bool is_keeper = arguments.size() == 2 && arguments.front() == "keeper";
+  const stoker::Result<> result =
+      is_keeper ? stoker::run_keeper(arguments.back()) : stoker::cli::run_command_line(arguments);
+  return result ? 0 : stoker::cli::report(result.error());
+}
