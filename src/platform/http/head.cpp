@@ -227,6 +227,13 @@ bool list_has(std::string_view list, std::string_view item) {
   return false;
 }
 
+std::string_view connection_field(bool http11, bool keep_open) {
+  if (!keep_open) {
+    return "Connection: close\r\n";
+  }
+  return http11 ? "" : "Connection: keep-alive\r\n";
+}
+
 std::string_view reason_phrase(int status) {
   return beast::http::obsolete_reason(beast::http::int_to_status(static_cast<unsigned>(status)));
 }

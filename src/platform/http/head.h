@@ -82,4 +82,7 @@ bool list_has(std::string_view list, std::string_view item);
 
 std::string_view reason_phrase(int status);
 
+// The line that a response to such a client needs, if any.
+std::string_view connection_field(bool http11, bool keep_open);
+
 }  // namespace stoker::http

@@ -101,13 +101,6 @@ void Inbound::invite_body() {
   }
 }
 
-std::string_view Inbound::connection_field(bool keep_open) const {
-  if (!keep_open) {
-    return "Connection: close\r\n";
-  }
-  return http11_ ? "" : "Connection: keep-alive\r\n";
-}
-
 // Whether what has arrived holds the rest of the body.
 bool Inbound::skip_body() {
   while (!body_.done() && !stream_.input.empty()) {
@@ -130,7 +123,7 @@ void Inbound::respond(const Response& response) {
   for (const auto& [name, value] : response.headers) {
     output.append(name, ": ", value, "\r\n");
   }
-  output.append(connection_field(keep_open), "\r\n");
+  output.append(connection_field(http11_, keep_open), "\r\n");
   if (has_body && !head_request_) {
     output.append(response.body);
   }
@@ -161,6 +154,10 @@ void Inbound::send_rest() {
     return;
   }
   if (!stream_.output.empty()) {
+    // A client may not read before it has sent all of a body that nobody wants.
+    if (!body_.done()) {
+      discard_input();
+    }
     return;
   }
   stream_.input.shrink();
@@ -183,16 +180,22 @@ void Inbound::send_rest() {
   }
 }
 
-void Inbound::linger() {
-  if (stream_.receive()) {
-    wake_at(std::min(poller().time() + kLingerSilence, linger_end_));
-  }
+bool Inbound::discard_input() {
+  const bool received = stream_.receive();
   stream_.input.clear();
   stream_.input.shrink();
+  if (stream_.readable()) {
+    wake();
+  }
+  return received;
+}
+
+void Inbound::linger() {
+  if (discard_input()) {
+    wake_at(std::min(poller().time() + kLingerSilence, linger_end_));
+  }
   if (stream_.input_ended() || overdue()) {
     phase_ = Phase::Closed;
-  } else if (stream_.readable()) {
-    wake();
   }
 }
 

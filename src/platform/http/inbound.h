@@ -69,13 +69,10 @@ class Inbound : public Actor {
   // Tells a client that waits with `Expect: 100-continue` to send its body.
   void invite_body();
   bool may_keep_open() const { return keep_alive_ && !acceptor_.draining_; }
-  std::string_view connection_field(bool keep_open) const;
 
   Stream& stream() { return stream_; }
   BodyDecoder& body() { return body_; }
   const ClientLimits& limits() const { return acceptor_.limits_; }
-  bool is_http11() const { return http11_; }
-  bool is_head_request() const { return head_request_; }
 
  private:
   enum class Phase : std::uint8_t { Idle, Reading, Serving, Sending, Lingering, Closed };
@@ -85,6 +82,7 @@ class Inbound : public Actor {
   void refuse(const Error& error);
   bool skip_body();
   void send_rest();
+  bool discard_input();
   void linger();
 
   Acceptor& acceptor_;

@@ -1,11 +1,15 @@
 #include "platform/http/stream.h"
 
+#include <linux/sockios.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 
 namespace stoker::http {
 namespace {
@@ -93,13 +97,29 @@ bool Stream::send() {
     readable_ = !input_ended_;  // the peer may have answered before it closed
     return false;
   }
-  output.consume(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  const auto sent = static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+  output.consume(sent);
+  bytes_sent_ += sent;
   writable_ = output.empty();
   // Asked for late, because a Unix socket would otherwise wake us each time that its peer reads.
   if (!writable_ && !std::exchange(watches_writes_, true)) {
     subscribe(EPOLL_CTL_MOD, kReadEvents | EPOLLOUT);
   }
   return count > 0;
+}
+
+bool Stream::closed_before(std::size_t count) const {
+  if (count == 0) {
+    return true;
+  }
+  // TCP's FIN acknowledges all that its sender had got. A reset proves nothing, nor does a Unix socket.
+  int protocol = 0;
+  socklen_t size = sizeof protocol;
+  int unacknowledged = 0;
+  return input_ended_ && (error_ == 0 || error_ == EPIPE) &&
+         getsockopt(socket_.get(), SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 &&
+         protocol == IPPROTO_TCP && ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) == 0 &&
+         std::cmp_greater_equal(unacknowledged, count);
 }
 
 void Stream::end_output() {
@@ -111,6 +131,18 @@ void Stream::end_output() {
 void Stream::reset_on_close() {
   const linger at_once{.l_onoff = 1, .l_linger = 0};
   setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+std::string peer_address(int socket) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(socket, address, &size) != 0 || storage.ss_family == AF_UNIX ||
+      getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return "unknown";
+  }
+  return host.data();
 }
 
 void send_without_delay(const Fd& socket) {

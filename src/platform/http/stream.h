@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "platform/http/buffer.h"
 #include "platform/http/poller.h"
@@ -43,6 +44,10 @@ class Stream {
   bool output_failed() const { return output_failed_; }
   int error() const { return error_; }  // the first errno, or 0
 
+  // Whether a peer that has closed did so before it got any of the last `count` bytes sent. False if unknown.
+  bool closed_before(std::size_t count) const;
+  std::uint64_t bytes_sent() const { return bytes_sent_; }
+
   Buffer input;
   Buffer output;
 
@@ -56,6 +61,7 @@ class Stream {
   Poller& poller_;
   Actor* owner_;
   Fd socket_;
+  std::uint64_t bytes_sent_ = 0;
   int error_ = 0;
   bool readable_ = false;
   bool writable_ = true;
@@ -66,6 +72,9 @@ class Stream {
   bool output_failed_ = false;
   bool output_ended_ = false;
 };
+
+// Numeric, or "unknown" if the socket has none.
+std::string peer_address(int socket);
 
 // Turns off Nagle's delay, if the socket is TCP.
 void send_without_delay(const Fd& socket);
