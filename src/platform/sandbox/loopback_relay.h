@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace stoker {
 // address inside a sandbox. Services that are not on loopback are ignored.
 class LoopbackRelay {
  public:
+  // For each service. A connection past the limit is reset; a new flow replaces the one longest unused.
+  static constexpr std::size_t kMaxConnections = 256;
+  static constexpr std::size_t kMaxUdpFlows = 128;
+
+  // The namespace's loopback must be up.
   static Result<std::unique_ptr<LoopbackRelay>> start(EventLoop& loop, const Fd& network_namespace,
                                                       const std::vector<HostService>& services);
   ~LoopbackRelay();

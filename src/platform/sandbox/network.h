@@ -11,6 +11,9 @@ namespace stoker {
 
 constexpr std::string_view kDefaultSandboxSubnet = "10.197.0.0/16";
 
+// How the name of every sandbox's link starts, whichever instance made it.
+constexpr std::string_view kSandboxLinkPrefix = "stk";
+
 // `instance` is a few hex digits that tell one data folder's agent from another's on the same machine.
 std::string link_prefix(std::string_view instance);
 std::string link_name(std::string_view instance, SandboxId sandbox);
