@@ -25,7 +25,7 @@ packages_of() {
             echo make cmake ninja-build ccache mold clang-19 g++ pkg-config \
                 python3 python3-venv ca-certificates \
                 "libboost$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
-                "libboost-container$boost-dev" libyaml-cpp-dev libsqlite3-dev libsodium-dev \
+                "libboost-container$boost-dev" libyaml-cpp-dev libtomlplusplus-dev libsqlite3-dev libsodium-dev \
                 libcli11-dev libfmt-dev libspdlog-dev libmnl-dev libcurl4-openssl-dev libssl-dev
             ;;
         run) echo crun nftables python3 ca-certificates ;;

@@ -16,13 +16,15 @@ struct HostSettings {
   Environment environment;
   // For builds alone, since they may hold passwords: pip's and uv's index settings, as uv's variables.
   Environment build_environment;
+  std::vector<std::string> build_arguments;  // for `uv pip install`: the settings that have no variable
   std::vector<Path> build_folders;  // local folders of wheels that those name, to be mounted at the same path
   std::string certificates;         // the system's and every configured CA, in PEM
   std::string resolv_conf;          // for a sandbox
-  std::string hosts;                // the lines of /etc/hosts that are not for loopback addresses
+  // The lines of /etc/hosts that are not for loopback addresses, and those that a service's name needs.
+  std::string hosts;
   // Those on loopback or link-local addresses, which a sandbox could not otherwise reach.
   std::vector<HostService> services;
-  std::vector<HostService> build_services;
+  std::vector<HostService> build_services;  // that builds need besides those
 };
 
 // Reads `environment` and the configuration files below `root`, which is "/" outside tests. Sends nothing.
