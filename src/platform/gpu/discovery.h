@@ -23,11 +23,20 @@ struct GpuInventory {
   std::vector<DeviceNode> control_devices;  // that a user of any GPU needs: nvidiactl, nvidia-uvm, ...
   std::string driver_version;               // empty without a driver
   std::vector<std::string> warnings;        // about GPUs that were left out
+  Path driver_folder;                       // where the NVML that answered is, with links resolved
+};
+
+// Where to look for the driver. Only tests look elsewhere.
+struct DriverPlaces {
+  std::string library = "libnvidia-ml.so.1";
+  std::string modprobe = "nvidia-modprobe";
+  Path devices = "/dev";
+  Path pci_devices = "/sys/bus/pci/devices";
 };
 
 // Asks NVML. A machine without the driver has no GPUs, which is no failure; a driver that is broken is one.
 // `only` picks GPUs by index. NVML is shut down again before this returns.
-Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only);
+Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, const DriverPlaces& places = {});
 
 // From text such as "2xA100-80GB" or "1xL4,2xT4". `node_name` keeps the UUIDs stable and distinct.
 Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_name);
