@@ -51,21 +51,23 @@ Result<api::RevisionView> wait_for_revision(ApiClient& server, const EndpointSpe
   const Duration limit = spec.start_timeout + kMaxWaitBeforeStart;
   const Time deadline = now() + limit;
   std::string reason_shown;
-  bool settled = false;
+  std::optional<std::int64_t> log_end;  // as it was when the revision settled
   while (now() < deadline) {
     // The lines come first, so that a failure which they tell of is already in the revision.
-    const auto page =
-        TRY(server.fetch_as<api::LogPage>({.url = fmt::format("{}/logs?after={}", path, log_position)}));
+    const std::string log_path = fmt::format("{}/logs?after={}", path, log_position);
+    const api::LogPage page = TRY(server.fetch_as<api::LogPage>({.url = log_path}));
     log_position = page.next;
-    const Duration wait = page.lines.empty() ? kLogInterval : 1ms;
-    auto revision = TRY(server.fetch_as<api::RevisionView>(
-        {.url = fmt::format("{}/revisions/{}?wait={}", path, number, to_text(wait))}));
+    const Duration wait = page.lines.empty() ? kLogInterval : Duration{};
+    const std::string revision_path = fmt::format("{}/revisions/{}?wait={}", path, number, to_text(wait));
+    api::RevisionView revision = TRY(server.fetch_as<api::RevisionView>({.url = revision_path}));
     show_progress(page.lines, revision);
-    if (settled) {
-      return revision;
-    }
-    settled = revision.state != RevisionState::Starting;
-    if (!settled && revision.reason != reason_shown && !revision.reason.empty()) {
+
+    if (revision.state != RevisionState::Starting) {
+      log_end = log_end ? log_end : TRY(end_of_log(server, spec.name));
+      if (log_position >= *log_end) {
+        return revision;
+      }
+    } else if (!revision.reason.empty() && revision.reason != reason_shown) {
       print_progress("  " + revision.reason);
       reason_shown = revision.reason;
     }
