@@ -171,7 +171,7 @@ def _check_class(target: object) -> None:
         raise UsageError(f"{target.__name__} has no methods to call: put @stoker.method() on at least one")
     if required := _required_parameters(target.__init__)[1:]:  # type: ignore[misc]
         raise UsageError(
-            f"a replica makes {target.__name__} with no arguments, so give {required[0]!r} a default in __init__"
+            f"a replica makes {target.__name__} with no arguments, so {required[0]!r} needs a default"
         )
 
 

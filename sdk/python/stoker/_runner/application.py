@@ -31,7 +31,7 @@ class Application:
     def load(self) -> None:
         if self.file is None:
             raise UsageError(
-                f"{self.folder} has no module {self._module_name}: check that .gitignore does not hide its file"
+                f"{self.folder} has no module {self._module_name}: check that .gitignore does not hide it"
             )
         self._target = getattr(_loading.import_file(self.file), self._attribute, None)
         declaration = declaration_of(self._target)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from . import gpu
 from .channel import Channel, Message
+from .heap import Heap
 from .pages import PageProfile
 from .preloader import Preloader
 
@@ -23,6 +24,7 @@ class Inheritance:
         self.preloader = preloader
         self.files = files
         self._profile = profile
+        self._heap = Heap()
         self._restore: Callable[[], None] | None = restore
         self._learner: threading.Thread | None = None
         self._first_result = threading.Lock()
@@ -51,7 +53,9 @@ class Inheritance:
 
     def after_first_result(self) -> None:
         if self._first_result.acquire(blocking=False) and not self._profile.is_published():
-            self._learner = threading.Thread(target=self._profile.learn, args=(0, 0), name="stoker-pages")
+            self._learner = threading.Thread(
+                target=self._profile.learn, args=(self._heap.growth(),), name="stoker-pages"
+            )
             self._learner.start()
 
     def before_exit(self) -> None:
@@ -81,5 +85,6 @@ class Inheritance:
         yield from self._warm()
 
     def _warm(self) -> Iterator[None]:
-        _, _, steps = self._profile.read()
+        malloc_bytes, new_objects, steps = self._profile.read()
+        yield from self._heap.prepare(malloc_bytes, new_objects)
         yield from steps

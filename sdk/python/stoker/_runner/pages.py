@@ -54,6 +54,7 @@ class PageProfile:
         self._store = os.memfd_create("stoker-pages")
         # Readable once the store is filled.
         self.published = os.eventfd(0)
+        self._objects = sys.getallocatedblocks()
         self._regions = [
             (mapping.start, mapping.end)
             for mapping in mappings()
@@ -74,10 +75,11 @@ class PageProfile:
         poll.register(self.published, select.POLLIN)
         return bool(poll.poll(0))
 
-    def learn(self, heap_growth_bytes: int, arena_growth_bytes: int) -> None:
+    def learn(self, malloc_bytes: int) -> None:
         """Publishes the inherited pages that this process has used, and how much it had to allocate."""
+        new_objects = max(0, sys.getallocatedblocks() - self._objects)
         with contextlib.suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
-            numbers = array.array("Q", (heap_growth_bytes, arena_growth_bytes))
+            numbers = array.array("Q", (malloc_bytes, new_objects))
             for start, end in self._regions:
                 for run in _runs(pagemap.fileno(), start // PAGE_BYTES, end // PAGE_BYTES):
                     numbers.extend(run)
@@ -86,7 +88,7 @@ class PageProfile:
                 os.eventfd_write(self.published, 1)
 
     def read(self) -> tuple[int, int, Iterator[None]]:
-        """The two growths, and the steps that fault the pages in."""
+        """The bytes that malloc took, the objects that were made, and the steps that fault the pages in."""
         numbers = array.array("Q", os.pread(self._store, os.fstat(self._store).st_size, 0))
         return numbers[0], numbers[1], _populate(numbers[2:])
 

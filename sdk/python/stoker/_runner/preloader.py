@@ -1,4 +1,4 @@
-"""Imports what the record lists, each module under the variables that a fresh start would have set by then."""
+"""Imports what the record lists, each module under the variables that a fresh start has by then."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Preloader:
             raise Unsafe(volatile_reason(record))
 
     def check(self, watcher: Watcher, finished: bool) -> tuple[set[str], set[str]]:
-        """In a child: the variables that its start set to other values, and those that no start set before."""
+        """In a child: the variables that its start set otherwise, and those that no start set before."""
         if not self._preloaded:
             return set(), set()
         differing = {name for name, _ in self._assumed - watcher.every_change}

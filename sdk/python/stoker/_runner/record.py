@@ -8,6 +8,8 @@ import json
 import os
 from typing import Any
 
+from .patterns import MAX_PATTERNS, Source
+
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 
 # The variables that the user's code had changed, with None for one that it removed.
@@ -23,6 +25,7 @@ class Record:
         # Every variable that a start has changed, and those that differed between starts.
         self.variables: set[str] = set()
         self.volatile: set[str] = set()
+        self.patterns: set[Source] = set()
 
     def preloadable(self) -> dict[str, Variables]:
         return {name: seen for name, seen in self.imports.items() if self.volatile.isdisjoint(seen)}
@@ -31,6 +34,10 @@ class Record:
         return self.imports.keys() - self.preloadable().keys()
 
     def merge(self, other: Record) -> None:
+        # Patterns may differ at every start, so they alone never make the record grow.
+        has_new_modules = other.own.keys() - self.own.keys() or other.imports.keys() - self.imports.keys()
+        if has_new_modules and len(self.patterns) + len(other.patterns) <= MAX_PATTERNS:
+            self.patterns |= other.patterns
         self.own.update(other.own)
         self.variables |= other.variables
         self.volatile |= other.volatile
@@ -49,7 +56,9 @@ class Record:
                 stages.append({"env": seen, "modules": []})
             stages[-1]["modules"].append(name)
         variables = {"variables": sorted(self.variables), "volatile": sorted(self.volatile)}
-        return json.dumps({"imports": stages, "own": self.own, **variables})
+        return json.dumps(
+            {"imports": stages, "own": self.own, **variables, "patterns": sorted(self.patterns)}
+        )
 
 
 def read(path: str) -> Record:
@@ -59,7 +68,9 @@ def read(path: str) -> Record:
         with open(path, "rb") as file:
             document = json.loads(file.read(MAX_RECORD_BYTES))
         for stage in document["imports"]:
-            record.imports.update(dict.fromkeys(stage["modules"], dict(stage["env"])))
+            for name in stage["modules"]:
+                record.imports[str(name)] = dict(stage["env"])
+        record.patterns = {(str(pattern), int(flags)) for pattern, flags in document["patterns"]}
         record.own = dict(document["own"])
         record.variables = set(document["variables"])
         record.volatile = set(document["volatile"])

@@ -103,7 +103,7 @@ class Replica:
             self._application.enter()
 
     def _restart_if_misled(self, message: Message, finished: bool) -> None:
-        """The template imported under the variables of an earlier start. If ours differ, its modules are wrong."""
+        """The template imported under an earlier start's variables. If ours differ, so may its modules."""
         if self._inheritance is None:
             return
         differing, unforeseen = self._inheritance.preloader.check(self._watcher, finished)

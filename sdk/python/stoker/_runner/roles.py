@@ -13,8 +13,17 @@ from .channel import KEEPER_FD, Channel
 from .replica import Replica
 from .watcher import Watcher
 
+# From 3.11, Python keeps its frames in 16 KiB chunks, and a loop that calls across a chunk's end maps and
+# unmaps memory at every call. A frame just over a power of two gets a chunk with as much again to spare.
+ROOMY_FRAME_SLOTS = 32 * 1024
+
 
 def run() -> NoReturn:
+    _take_role.__code__ = _take_role.__code__.replace(co_stacksize=ROOMY_FRAME_SLOTS)
+    _take_role()
+
+
+def _take_role() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)

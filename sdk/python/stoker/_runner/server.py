@@ -135,7 +135,7 @@ class Server:
         return True
 
     def _read(self, connection: _Connection) -> int | None:
-        """Reads once and answers what is complete. Returns the bytes read, or None if it closed the connection."""
+        """Reads once and answers what is complete. Returns the bytes read, or None once it is closed."""
         try:
             try:
                 data = connection.peer.recv(READ_BYTES, socket.MSG_DONTWAIT)

@@ -44,8 +44,8 @@ class SharedState:
         self._memory = [mapping for mapping in mappings() if _is_nameless_shared_memory(mapping)]
         if sum(mapping.end - mapping.start for mapping in self._memory) > MAX_COPIED_SHARED_BYTES:
             raise Unsafe(
-                f"over {MAX_COPIED_SHARED_BYTES >> 20} MiB of shared memory is mapped, and every replica would "
-                "write to the same copy. Make it in a plain @stoker.enter() method."
+                f"over {MAX_COPIED_SHARED_BYTES >> 20} MiB of shared memory is mapped, and every replica "
+                "would write to the same copy. Make it in a plain @stoker.enter() method."
             )
 
     def separate_in_child(self) -> None:

@@ -105,6 +105,7 @@ class Template:
                 raise Unsafe(volatile_reason(listed))
             print(f"stoker: replicas start more slowly, because {volatile_reason(listed)}", file=sys.stderr)
         self._precompiled.add(listed.own.items())
+        self._watcher.patterns.precompile(listed.patterns - self._watcher.patterns.noted)
         self._watcher.known = listed
 
     def _settle(self) -> None:

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 from . import record
+from .patterns import Patterns
 from .record import Record, Variables
 
 _SDK_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -28,6 +29,7 @@ class Watcher:
         # What the record is known to hold already.
         self.known = Record()
         self.volatile: set[str] = set()
+        self.patterns = Patterns(self._is_start_outside_imports)
         self.has_news = False
         self._changed_by_start: Variables | None = None
         # Each name that was looked for, with the variables then if the import is one to record.
@@ -44,6 +46,7 @@ class Watcher:
             # os.environ calls these through the module.
             os.putenv = self._watched_putenv
             os.unsetenv = self._watched_unsetenv
+            self.patterns.install()
 
     def pause(self) -> None:
         """For the runner's own imports and changes."""
@@ -84,6 +87,7 @@ class Watcher:
         learned = Record()
         learned.variables = set(self._changed_by_start or ()) - self.known.variables
         learned.volatile = self.volatile - self.known.volatile
+        learned.patterns = set(self.patterns.noted)
         # Libraries generate modules there, which are neither the image's nor the user's.
         temporary = os.path.join(os.environ.get("TMPDIR", "/tmp"), "")
         sought, self._sought = self._sought, {}
@@ -113,6 +117,10 @@ class Watcher:
                 return True
             frame = frame.f_back
         return False
+
+    def _is_start_outside_imports(self, frame: FrameType) -> bool:
+        """What a call does may hold a caller's data, so it stays out of the record."""
+        return self._watching and self._changed_by_start is None and not self._inside_library_import(frame)
 
     def _watched_putenv(self, name: Any, value: Any, /) -> None:
         self._putenv(name, value)
