@@ -35,8 +35,10 @@ run: build
 
 test: test-unit test-e2e
 
+# Some unit tests make namespaces. Root's logs go into a folder of the user's, who can then remove them.
 test-unit: build-tests test-assets
-	ctest --test-dir build --output-on-failure --no-tests=error --parallel $$(nproc)
+	@mkdir -p build/Testing/Temporary
+	scripts/as-root.sh ctest --test-dir build --output-on-failure --no-tests=error --parallel $$(nproc)
 	$(PYTHON) -m pytest sdk/python/tests tests --ignore tests/e2e
 
 test-e2e: build-tests test-assets
@@ -64,7 +66,7 @@ format: lint-tools
 bench: build test-assets
 	@scripts/packages.sh run test bench
 	PYTHONPATH=tests $(PYTHON) bench/start.py $(BENCH_ARGS)
-	scripts/as-root.sh $(PYTHON) -B bench/gateway.py build/stoker
+	$(PYTHON) bench/gateway.py build/stoker
 
 clean:
 	rm -rf build

@@ -92,9 +92,8 @@ def test_name_and_set_override_the_file(stoker):
 
 
 def test_a_dry_run_shows_the_defaults_and_needs_no_server():
-    spec = json.loads(run_stoker("deploy", server_spec("web"), "--dry-run", "--json").stdout)
+    (spec,) = json.loads(run_stoker("deploy", server_spec("web"), "--dry-run", "--json").stdout)
 
-    (spec,) = spec if isinstance(spec, list) else [spec]
     assert (spec["name"], spec["image"], spec["concurrency"], spec["max_replicas"]) == ("web", "host", 1, 10)
 
 

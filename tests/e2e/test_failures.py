@@ -56,7 +56,7 @@ def test_a_failed_import_in_the_image(instance, stoker):
 def test_a_failed_import_on_the_users_machine(instance, stoker):
     app = python_app("import absent_library")
 
-    message = stoker.cli("deploy", app, status=2).stderr
+    message = stoker.cli("deploy", app, status=1).stderr
 
     assert_explains(message, cause="No module named 'absent_library'", next_step=r"image\.imports\(\)")
     assert frames_in(message) == [(str(app), "1")]
@@ -90,8 +90,8 @@ def test_an_exception_while_loading(instance, stoker, snapshot):
     [
         ({"command": ["pyhton3"]}, "pyhton3.*([Nn]ot found|No such file)", "command"),
         ({"command": [PYTHON, "absent.py"]}, "can't open file '/app/absent.py'", "stoker logs|command"),
-        ({"command": ["true"]}, "exited", "PORT|port"),
-        ({"args": ["--port", "9001"], "start_timeout": "2s"}, "start_timeout", "PORT|port"),
+        ({"command": ["true"]}, "exited with code 0", "must run an HTTP server"),
+        ({"args": ["--port", "9001"], "start_timeout": "3s"}, "listens on port 9001", "PORT"),
     ],
     ids=["not found", "fails", "exits at once", "wrong port"],
 )

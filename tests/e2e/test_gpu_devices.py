@@ -22,6 +22,8 @@ pytestmark = pytest.mark.kernel
 
 LOCAL_USE_MAJORS = range(60, 64)
 MINORS = {"nvidia0": 0, "nvidia1": 1, "nvidiactl": 255, "nvidia-uvm": 128}
+# On real machines a GPU's index and its device number often differ.
+MINOR_OF_INDEX = [1, 0]
 ORDINARY_NODES = "null zero full random urandom tty ptmx fd"
 
 
@@ -70,7 +72,8 @@ def module_launcher(fake_dev, module_launcher):
 
 @pytest.fixture(scope="module")
 def instance(module_launcher):
-    return module_launcher.start(env={"LD_LIBRARY_PATH": str(BUILD / "fakes"), "FAKE_NVML_GPUS": "2"})
+    fake = {"FAKE_NVML_GPUS": "2", "FAKE_NVML_MINORS": ",".join(map(str, MINOR_OF_INDEX))}
+    return module_launcher.start(env={"LD_LIBRARY_PATH": str(BUILD / "fakes"), **fake})
 
 
 def outcomes_in_server(stoker, name):
@@ -79,7 +82,7 @@ def outcomes_in_server(stoker, name):
 
 
 def outcomes_granted_to(replica):
-    held = {f"nvidia{grant['index']}" for grant in replica["allocation"]["gpus"]}
+    held = {f"nvidia{MINOR_OF_INDEX[grant['index']]}" for grant in replica["allocation"]["gpus"]}
     return {name: "ENXIO" if name in {"nvidiactl", "nvidia-uvm", *held} else "EPERM" for name in MINORS}
 
 

@@ -13,8 +13,8 @@ from harness.waiting import wait_for
 
 pytestmark = pytest.mark.kernel
 
-CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID = 0, 1, 3, 4, 5, 6, 7
-ALLOWED_CAPABILITIES = sum(1 << bit for bit in (CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID))
+CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID = 0, 1, 3, 5, 6, 7
+ALLOWED_CAPABILITIES = sum(1 << bit for bit in (CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID))
 PLANTED_SECRET = "planted-in-the-environment-of-stoker-up"
 
 

@@ -57,7 +57,8 @@ echo $$ >/sys/fs/cgroup/session/cgroup.procs
 echo /run/modprobe >/proc/sys/kernel/modprobe
 chmod 1777 /var/tmp
 cd {folder}
-case $PWD in /tmp/*) ;; *) mount -t tmpfs tmp /tmp ;; esac
+# A checkout or a cache in /tmp must stay visible.
+case "$PWD $(cat /run/modprobe)" in /tmp/* | *" /tmp/"*) ;; *) mount -t tmpfs tmp /tmp ;; esac
 ulimit -H -n 524288
 stty -onlcr
 echo "Guest kernel $(uname -r)"
