@@ -16,7 +16,7 @@ namespace stoker {
 class LoopbackRelay {
  public:
   // For each service. A connection past the limit is reset; a new flow replaces the one longest unused.
-  static constexpr std::size_t kMaxConnections = 256;
+  static constexpr std::size_t kMaxConnections = 128;
   static constexpr std::size_t kMaxUdpFlows = 128;
 
   // The namespace's loopback must be up.
