@@ -33,6 +33,8 @@ struct Template {
   bool snapshot = false;  // it holds the user's module and snapshot too
   Bytes memory;           // its own and its spare child's
   std::string note;       // why it is unusable, or holds no snapshot
+  bool settled = false;   // the next fork would be as fast as it can be
+  Duration time_saved{};  // what it took to prepare
 
   bool operator==(const Template&) const = default;
 };

@@ -28,7 +28,7 @@ struct RouteTarget {
 // Why no replica is coming. While a route has one and no target that is not draining, its waiting and new
 // calls get 503.
 struct Refusal {
-  std::string code;  // start_failed, crash_loop or unsatisfiable
+  std::string code;  // such as start_failed or crash_loop
   std::string message;
   std::optional<Time> retry_at;
 

@@ -8,6 +8,7 @@
 namespace stoker {
 
 constexpr std::string_view kDefaultTenant = "default";
+constexpr int kMaxTenants = 4000;  // each has 65,536 user ids
 
 struct Tenant {
   TenantId id;

@@ -130,27 +130,37 @@ Result<> remove_tree(const Path& path) {
   return {};
 }
 
+Result<> set_owner(const Path& path, uid_t owner) {
+  return check_call(lchown(path.c_str(), owner, owner), "set the owner of {}", path);
+}
+
+Result<> publish_folder(const Path& folder, const std::function<Result<>(const Path& draft)>& fill) {
+  if (path_exists(folder)) {
+    return {};
+  }
+  TRY(make_folder(folder.parent_path()));
+  const Path draft = sibling_draft(folder);
+  Result<> made = fill(draft);
+  if (made) {
+    made = check_call(rename(draft.c_str(), folder.c_str()), "make {}", folder);
+  }
+  log::if_failed(remove_tree(draft));
+  return path_exists(folder) ? Result<>() : made;
+}
+
 Result<Path> unpack(std::span<const EmbeddedFile> files, const Path& parent, mode_t mode) {
   std::string hashes;
   for (const EmbeddedFile& file : files) {
     hashes += sha256(file.path) + sha256(file.contents);
   }
   Path folder = parent / sha256(hashes).substr(0, 16);
-  if (path_exists(folder)) {
-    return folder;
-  }
-  const Path draft = sibling_draft(folder);
-  for (const EmbeddedFile& file : files) {
-    TRY(make_folder((draft / file.path).parent_path()));
-    TRY(write_new_file(draft / file.path, file.contents, mode, Sync::Yes).context(draft.native()));
-  }
-  if (rename(draft.c_str(), folder.c_str()) != 0) {
-    const Failure failure = fail_errno("make {}", folder);
-    log::if_failed(remove_tree(draft));
-    if (!path_exists(folder)) {  // otherwise another process got there first
-      return failure;
+  TRY(publish_folder(folder, [&](const Path& draft) -> Result<> {
+    for (const EmbeddedFile& file : files) {
+      TRY(make_folder((draft / file.path).parent_path()));
+      TRY(write_new_file(draft / file.path, file.contents, mode, Sync::Yes).context(draft.native()));
     }
-  }
+    return {};
+  }));
   return folder;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,6 +42,13 @@ Result<std::vector<std::string>> list_folder(const Path& path);  // sorted names
 
 // Follows no link. A path that is already gone is fine.
 Result<> remove_tree(const Path& path);
+
+// Sets the user and the group, of a link itself if it is one.
+Result<> set_owner(const Path& path, uid_t owner);
+
+// Has `fill` make a draft folder, then gives that its name, so that `folder` is whole if it exists. Of
+// several that race, one wins and all succeed.
+Result<> publish_folder(const Path& folder, const std::function<Result<>(const Path& draft)>& fill);
 
 // Writes the files into a folder below `parent` that is named by their contents, unless it is there already.
 Result<Path> unpack(std::span<const EmbeddedFile> files, const Path& parent, mode_t mode = 0644);

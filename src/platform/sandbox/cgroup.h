@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 #include "base/units.h"
-#include "platform/os/device_node.h"
+#include "core/model/device_node.h"
 #include "platform/os/file.h"
 
 namespace stoker {
@@ -18,6 +18,8 @@ struct CgroupLimits {
   MilliCpu cpu_cap;
   Bytes memory_cap;
   int pids = 0;
+
+  bool operator==(const CgroupLimits&) const = default;
 };
 
 // The name of one cgroup, on v2 or in each v1 hierarchy that Stoker needs. It owns nothing: cgroups outlive
@@ -39,10 +41,12 @@ class Cgroup {
   Cgroup child(const std::string& name) const;
   Result<std::vector<std::string>> children() const;
 
+  bool exists() const;
   Result<> create() const;  // fine if it exists
   Result<> enable_controllers_for_children() const;
   Result<> limit(const CgroupLimits& limits) const;
-  Result<> allow_only(const std::vector<DeviceNode>& devices) const;
+  Result<> weigh(MilliCpu cpu) const;
+  Result<> allow_only(const std::vector<DeviceNode>& devices) const;  // and /dev/null and its like
   Result<> add(pid_t pid) const;
 
   Bytes memory_used() const;  // without the page cache, which the kernel can take back
@@ -56,6 +60,7 @@ class Cgroup {
 
  private:
   Path file(const std::string& controller, const std::string& name) const;
+  bool has_capped_ancestor(std::int64_t quota_us) const;
 
   Folders folders_;
 };

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/control/state.h"
+
+// A node's life: it connects and says what it runs, reports changes, and may lose touch.
+namespace stoker::control {
+
+// `replicas` and `templates` are all that the node has. Any other replica of its has ended.
+void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus>& replicas,
+                    const std::vector<Template>& templates);
+
+// Its replicas get no calls, but keep their allocations: they may well be running.
+void node_disconnected(Step step, NodeId node);
+
+void template_reported(Step step, NodeId node, const Template& status);
+void template_gone(Step step, NodeId node, RevisionId revision);
+
+}  // namespace stoker::control

@@ -1,0 +1,86 @@
+#include "core/control/revisions.h"
+
+#include <algorithm>
+
+#include "core/control/replicas.h"
+
+namespace stoker::control {
+namespace {
+
+void move_to(Step step, Revision& revision, RevisionState state) {
+  revision.state = state;
+  step.effects.records.emplace_back(revision);
+  step.state.changed.insert(revision.endpoint);
+}
+
+void close(Step step, EndpointControl& control, RevisionId id, RevisionState final_state) {
+  move_to(step, control.revisions.at(id), final_state);
+  for (auto& [replica_id, replica] : control.replicas) {
+    if (replica.revision == id) {
+      wind_down(step, replica);
+    }
+  }
+  // A node may remember a revision for which it holds no template.
+  for (const auto& [node, ledger] : step.state.cluster) {
+    step.effects.commands.emplace_back(node, DropTemplate{id, true});
+  }
+}
+
+}  // namespace
+
+const Revision& add_revision(Step step, EndpointControl& control, EndpointSpec spec) {
+  const int number = control.revisions.empty() ? 1 : control.latest_revision().number + 1;
+  if (const Revision* starting = control.revision_in(RevisionState::Starting)) {
+    abandon(step, control, starting->id,
+            fmt::format("revision {} was deployed before this one had started", number));
+  }
+  const auto id = step.state.ids.next<RevisionId>();
+  Revision& revision = control.revisions[id];
+  revision = {id, control.endpoint.tenant, control.endpoint.id, number, std::move(spec), step.now};
+  step.state.revision_owners.emplace(id, revision.endpoint);
+  move_to(step, revision, RevisionState::Starting);
+  return revision;
+}
+
+void promote(Step step, EndpointControl& control, RevisionId id) {
+  if (const Revision* serving = control.revision_in(RevisionState::Serving)) {
+    retire(step, control, serving->id);
+  }
+  control.health = {};
+  move_to(step, control.revisions.at(id), RevisionState::Serving);
+}
+
+void abandon(Step step, EndpointControl& control, RevisionId id, std::string reason) {
+  control.revisions.at(id).failure = std::move(reason);
+  close(step, control, id, RevisionState::Failed);
+}
+
+void retire(Step step, EndpointControl& control, RevisionId id) {
+  close(step, control, id, RevisionState::Retired);
+}
+
+void drop_templates(Step step, RevisionId id) {
+  if (const auto held = step.state.templates.find(id); held != step.state.templates.end()) {
+    for (const auto& [node, status] : held->second) {
+      step.effects.commands.emplace_back(node, DropTemplate{id});
+    }
+  }
+}
+
+void forget_old_revisions(State& state, EndpointControl& control) {
+  const RevisionId latest = control.latest_revision().id;
+  std::erase_if(control.revisions, [&](const auto& entry) {
+    const Revision& revision = entry.second;
+    const bool needed = revision.id == latest || revision.state <= RevisionState::Serving ||
+                        state.templates.contains(revision.id) ||
+                        std::ranges::any_of(control.replicas, [&](const auto& replica) {
+                          return replica.second.revision == revision.id;
+                        });
+    if (!needed) {
+      state.revision_owners.erase(revision.id);
+    }
+    return !needed;
+  });
+}
+
+}  // namespace stoker::control

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <variant>
+
+#include "core/model/replica.h"
+#include "core/model/spec.h"
+#include "core/model/tenant.h"
+
+// What the server asks of a node, and what it hears back about a replica. Each may be repeated without harm.
+namespace stoker {
+
+struct StartReplica {
+  static constexpr std::string_view kType = "start_replica";
+  ReplicaId replica;
+  Tenant tenant;
+  EndpointId endpoint;
+  RevisionId revision;
+  EndpointSpec spec;
+  Allocation allocation;
+};
+
+struct StopReplica {
+  static constexpr std::string_view kType = "stop_replica";
+  ReplicaId replica;
+};
+
+// Its exit is on record, so the node need not keep it.
+struct ForgetReplica {
+  static constexpr std::string_view kType = "forget_replica";
+  ReplicaId replica;
+};
+
+// The revision's sandbox takes no more replicas, and ends with its last one.
+struct DropTemplate {
+  static constexpr std::string_view kType = "drop_template";
+  RevisionId revision;
+  bool for_good = false;  // the revision will never run again
+};
+
+using NodeCommand = std::variant<StartReplica, StopReplica, ForgetReplica, DropTemplate>;
+
+// Starting until it has `start`, and running until it has `exit`.
+struct ReplicaStatus {
+  static constexpr std::string_view kType = "replica_status";
+  ReplicaId replica;
+  int pid = 0;
+  std::optional<StartReport> start;
+  std::optional<Exit> exit;
+};
+
+}  // namespace stoker

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+
+// The command that a keeper sends to a child of init: each field is one of these letters, its text and a NUL.
+namespace stoker::init {
+
+constexpr std::size_t kMaxCommandBytes = std::size_t{192} * 1024;
+
+constexpr char kArgument = 'a';
+constexpr char kVariable = 'e';  // NAME=VALUE
+constexpr char kDirectory = 'd';
+constexpr char kKeepSocket = 'k';  // the program gets the keeper's socket as descriptor 3
+
+}  // namespace stoker::init

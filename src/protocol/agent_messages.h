@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/model/command.h"
+#include "core/model/log_line.h"
+#include "core/model/node.h"
+#include "protocol/json.h"
+
+// The control stream that an agent dials to its server: one JSON message a line.
+namespace stoker {
+
+constexpr std::string_view kAgentProtocol = "stoker-agent/1";
+
+// The first message on each connection: everything that the node has.
+struct AgentHello {
+  static constexpr std::string_view kType = "hello";
+  Node node;
+  std::vector<ReplicaStatus> replicas;
+  std::vector<Template> templates;
+};
+
+struct TemplateChanged {
+  static constexpr std::string_view kType = "template_changed";
+  Template status;
+};
+
+struct TemplateGone {
+  static constexpr std::string_view kType = "template_gone";
+  RevisionId revision;
+};
+
+// Sent again until the server has answered with LogsStored.
+struct LogBatch {
+  static constexpr std::string_view kType = "log_batch";
+  TenantId tenant;
+  EndpointId endpoint;
+  SandboxId sandbox;
+  std::vector<LogLine> lines;
+};
+
+struct LogsStored {
+  static constexpr std::string_view kType = "logs_stored";
+  SandboxId sandbox;
+  std::int64_t up_to = 0;
+};
+
+using FromAgent = std::variant<AgentHello, ReplicaStatus, TemplateChanged, TemplateGone, LogBatch>;
+using ToAgent = std::variant<StartReplica, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
+
+}  // namespace stoker

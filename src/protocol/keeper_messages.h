@@ -1,0 +1,50 @@
+#pragma once
+
+#include <variant>
+
+#include "core/model/sandbox.h"
+#include "protocol/agent_messages.h"
+
+// Between an agent and a keeper, which may be older than it: one JSON message a line on the keeper's socket.
+namespace stoker {
+
+struct RunReplica {
+  static constexpr std::string_view kType = "run_replica";
+  ReplicaId replica;
+  Allocation allocation;
+  std::vector<DeviceNode> devices;  // that it may open, besides the harmless ones
+  std::vector<Phase> phases;        // that the agent has timed already
+};
+
+struct KeptReplica {
+  static constexpr std::string_view kType = "kept_replica";
+  ReplicaStatus status;
+  std::string network_namespace;  // a path to open, once it is ready
+  ReplicaAddress address;
+};
+
+// A keeper answers each new connection with all its replicas and its template, and then this.
+struct KeeperSynced {
+  static constexpr std::string_view kType = "synced";
+  bool retiring = false;
+};
+
+using ToKeeper = std::variant<RunReplica, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
+using FromKeeper = std::variant<KeptReplica, TemplateChanged, LogBatch, KeeperSynced>;
+
+enum class ForkMode : std::uint8_t { Snapshot, Imports, Never };
+
+// The most that a template of one revision may hold, and why not more.
+struct ForkVerdict {
+  ForkMode mode = ForkMode::Snapshot;
+  std::string reason;
+};
+
+// What an agent keeps about itself in its data folder.
+struct NodeIdentity {
+  NodeId node;
+  std::string instance;                       // tells its links, rules and cgroups from another agent's
+  std::map<std::string, std::string> cgroup;  // the parent of its cgroups
+};
+
+}  // namespace stoker

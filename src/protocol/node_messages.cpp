@@ -1,0 +1,68 @@
+// The JSON of agent_messages.h, keeper_messages.h and runner_messages.h, which share many types.
+
+#include "protocol/keeper_messages.h"
+#include "protocol/model_fields.h"
+#include "protocol/runner_messages.h"
+
+namespace stoker {
+
+BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, number))
+BOOST_DESCRIBE_STRUCT(StartReplica, (), (replica, tenant, endpoint, revision, spec, allocation))
+BOOST_DESCRIBE_STRUCT(StopReplica, (), (replica))
+BOOST_DESCRIBE_STRUCT(ForgetReplica, (), (replica))
+BOOST_DESCRIBE_STRUCT(DropTemplate, (), (revision, for_good))
+BOOST_DESCRIBE_STRUCT(ReplicaStatus, (), (replica, pid, start, exit))
+BOOST_DESCRIBE_STRUCT(AgentHello, (), (node, replicas, templates))
+BOOST_DESCRIBE_STRUCT(TemplateChanged, (), (status))
+BOOST_DESCRIBE_STRUCT(TemplateGone, (), (revision))
+BOOST_DESCRIBE_STRUCT(LogBatch, (), (tenant, endpoint, sandbox, lines))
+BOOST_DESCRIBE_STRUCT(LogsStored, (), (sandbox, up_to))
+
+BOOST_DESCRIBE_ENUM(SandboxKind, Python, Server, Task)
+BOOST_DESCRIBE_ENUM(MountMode, ReadOnly, Writable, Scratch)
+BOOST_DESCRIBE_ENUM(ForkMode, Snapshot, Imports, Never)
+BOOST_DESCRIBE_STRUCT(DeviceNode, (), (path, major, minor))
+BOOST_DESCRIBE_STRUCT(HostService, (), (address, port, udp))
+BOOST_DESCRIBE_STRUCT(Mount, (), (source, target, mode))
+BOOST_DESCRIBE_STRUCT(SandboxConfig, (),
+                      (id, kind, tenant, endpoint, revision, runtime, runtime_state, init, cgroup, link,
+                       subnet, services, hostname, first_user_id, mounts, hidden_paths, devices,
+                       shared_memory, command, env, working_directory, start_timeout, port, ready_path,
+                       concurrency, snapshot, fork_verdict))
+BOOST_DESCRIBE_STRUCT(ReplicaAddress, (), (host, port))
+BOOST_DESCRIBE_STRUCT(RunReplica, (), (replica, allocation, devices, phases))
+BOOST_DESCRIBE_STRUCT(KeptReplica, (), (status, network_namespace, address))
+BOOST_DESCRIBE_STRUCT(KeeperSynced, (), (retiring))
+BOOST_DESCRIBE_STRUCT(ForkVerdict, (), (mode, reason))
+BOOST_DESCRIBE_STRUCT(NodeIdentity, (), (node, instance, cgroup))
+
+namespace runner {
+
+BOOST_DESCRIBE_STRUCT(Prepare, (), (snapshot))
+BOOST_DESCRIBE_STRUCT(Fork, (), ())
+BOOST_DESCRIBE_STRUCT(StandBy, (), ())
+BOOST_DESCRIBE_STRUCT(Serve, (), (concurrency, env))
+BOOST_DESCRIBE_STRUCT(Hello, (), (pid))
+BOOST_DESCRIBE_STRUCT(Exited, (), (pid, status))
+BOOST_DESCRIBE_STRUCT(ExecFailed, (), (error))
+BOOST_DESCRIBE_STRUCT(Prepared, (), (modules))
+BOOST_DESCRIBE_STRUCT(Unsafe, (), (reason))
+BOOST_DESCRIBE_STRUCT(Failed, (), (message))
+BOOST_DESCRIBE_STRUCT(StandingBy, (), ())
+BOOST_DESCRIBE_STRUCT(TimedStep, (), (name, us))
+BOOST_DESCRIBE_STRUCT(Ready, (), (phases))
+BOOST_DESCRIBE_STRUCT(Learned, (), ())
+
+}  // namespace runner
+
+STOKER_JSON(FromAgent);
+STOKER_JSON(ToAgent);
+STOKER_JSON(FromKeeper);
+STOKER_JSON(ToKeeper);
+STOKER_JSON(SandboxConfig);
+STOKER_JSON(ForkVerdict);
+STOKER_JSON(NodeIdentity);
+STOKER_JSON(runner::FromRunner);
+STOKER_JSON(runner::ToRunner);
+
+}  // namespace stoker

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+
+#include "core/model/node.h"
+#include "platform/gpu/discovery.h"
+#include "platform/image/host_settings.h"
+#include "platform/sandbox/cgroup.h"
+#include "platform/sandbox/sandbox_folder.h"
+#include "protocol/keeper_messages.h"
+#include "roles/agent/options.h"
+
+namespace stoker {
+
+// What an agent finds out and sets up once, and where it keeps things. It does not change afterwards, so any
+// thread may read it.
+struct Machine {
+  // On a failure it undoes what it did, unless an earlier run's sandboxes need it.
+  static Result<Machine> prepare(const AgentOptions& options);
+
+  // Removes the firewall rules and the parent cgroup, once no sandbox is left.
+  Result<> release() const;
+
+  // Ends a sandbox's processes if there are any, and removes all trace of it.
+  Result<> remove_sandbox(SandboxId sandbox) const;
+
+  Path sandboxes() const { return folder / "sandboxes"; }
+  SandboxFolder sandbox_folder(SandboxId sandbox) const {
+    return SandboxFolder(sandboxes() / sandbox.text());
+  }
+  Path revision_folder(RevisionId revision) const { return folder / "revisions" / revision.text(); }
+  Path tenant_folder(TenantId tenant) const { return folder / "tenants" / tenant.text(); }
+
+  // The device nodes that this allocation may open.
+  Result<std::vector<DeviceNode>> devices_for(const Allocation& allocation) const;
+
+  // How much memory templates that hold `held` now may keep.
+  Bytes template_budget(Bytes held) const;
+
+  AgentOptions options;
+  Path folder;
+  NodeIdentity identity;
+  Node node;
+  GpuInventory inventory;
+  HostSettings settings;
+  Path runtime;
+  Path init;
+  Path sdk;
+  std::optional<Path> driver_files;
+};
+
+}  // namespace stoker

@@ -1,0 +1,91 @@
+#include "roles/keeper/output_pipe.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "core/model/log_line.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::size_t kReadSize = 65536;
+constexpr int kMaxFinalReads = 32;  // a pipe holds 1 MiB at most
+// A flood is read at this pace, since the keeper's time is nobody's to spend.
+constexpr Duration kFloodPause = 10ms;
+
+bool continues_a_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
+}
+
+}  // namespace
+
+Result<std::pair<Fd, Fd>> OutputPipe::make_pipe(uid_t owner) {
+  std::array<int, 2> ends{};
+  TRY(check_call(pipe2(ends.data(), O_CLOEXEC), "make a pipe"));
+  std::pair pipe{Fd(ends[0]), Fd(ends[1])};
+  TRY(check_call(fcntl(ends[0], F_SETFL, O_NONBLOCK), "make a pipe non-blocking"));
+  TRY(check_call(fchown(ends[1], owner, owner), "set a pipe's owner"));
+  TRY(check_call(fchmod(ends[1], 0622), "set a pipe's mode"));
+  return pipe;
+}
+
+OutputPipe::OutputPipe(EventLoop& loop, Fd pipe, Handlers handlers)
+    : pipe_(std::move(pipe)), watch_(loop, pipe_.get()), pause_(loop), handlers_(std::move(handlers)) {
+  wait();
+}
+
+void OutputPipe::wait() {
+  watch_.when_readable([this] {
+    if (read_some() == Read::End) {
+      return;
+    }
+    if (handlers_.should_slow_down()) {
+      pause_.after(kFloodPause, [this] { wait(); });
+    } else {
+      wait();
+    }
+  });
+}
+
+void OutputPipe::finish() {
+  for (int i = 0; i < kMaxFinalReads && read_some() == Read::Some; ++i) {
+  }
+  if (!line_.empty()) {
+    end_line(line_.size());
+  }
+}
+
+OutputPipe::Read OutputPipe::read_some() {
+  std::array<char, kReadSize> buffer;
+  const ssize_t count = read(pipe_.get(), buffer.data(), buffer.size());
+  if (count <= 0) {
+    return count < 0 && (errno == EAGAIN || errno == EINTR) ? Read::Nothing : Read::End;
+  }
+  for (const char byte : std::string_view(buffer.data(), static_cast<std::size_t>(count))) {
+    if (byte != '\n' && byte != '\r') {
+      line_ += byte;
+    } else if (!line_.empty() || (byte == '\n' && !after_return_)) {
+      end_line(line_.size());
+    }
+    after_return_ = byte == '\r';
+    if (line_.size() > kMaxLogLineBytes) {
+      std::size_t length = kMaxLogLineBytes;
+      while (length > kMaxLogLineBytes - 3 && continues_a_character(line_[length])) {
+        --length;
+      }
+      end_line(length);
+    }
+  }
+  return Read::Some;
+}
+
+void OutputPipe::end_line(std::size_t length) {
+  handlers_.on_line(to_valid_utf8(std::string_view(line_).substr(0, length)));
+  line_.erase(0, length);
+}
+
+}  // namespace stoker

@@ -1,0 +1,253 @@
+#include "roles/keeper/process.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/text.h"
+#include "platform/os/log.h"
+#include "platform/sandbox/init_protocol.h"
+
+namespace stoker {
+namespace {
+
+constexpr int kMaxTasks = 4096;  // processes and threads, for each replica
+constexpr std::size_t kLastLinesKept = 20;
+constexpr std::size_t kLastLineBytes = 400;
+constexpr std::size_t kMaxTracebackBytes = 16384;
+constexpr Duration kStatusPatience = 100ms;
+
+// A template that is busy importing reaps late, but until then the kernel shows the status, as the last
+// field.
+std::optional<int> zombie_status(pid_t pid) {
+  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const std::vector<std::string_view> fields =
+      split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+  constexpr std::size_t kExitCodeField = 49;  // counted from the state
+  if (fields.size() <= kExitCodeField || fields[0] != "Z") {
+    return std::nullopt;
+  }
+  return static_cast<int>(parse_integer(fields[kExitCodeField]).value_or(0));
+}
+
+std::string encode_command(const SandboxConfig& config, Environment variables) {
+  std::string packet;
+  const auto add = [&](char letter, std::string_view text) {
+    packet.append(1, letter).append(text).push_back('\0');
+  };
+  for (const std::string& argument : config.command) {
+    add(init::kArgument, argument);
+  }
+  variables.insert(config.env.begin(), config.env.end());
+  for (const auto& [name, value] : variables) {
+    add(init::kVariable, fmt::format("{}={}", name, value));
+  }
+  add(init::kDirectory, config.working_directory);
+  if (config.kind == SandboxKind::Python) {
+    add(init::kKeepSocket, "");
+  }
+  return packet;
+}
+
+}  // namespace
+
+Allowance Allowance::of(const Allocation& allocation, std::vector<DeviceNode> devices) {
+  return {{allocation.cpu_reserved, allocation.cpu_cap, allocation.memory_cap, kMaxTasks},
+          std::move(devices)};
+}
+
+Process::Process(Sandbox& sandbox, PacketChannel& parent, std::string origin, Allowance allowance,
+                 Handlers handlers)
+    : sandbox_(sandbox),
+      origin_(std::move(origin)),
+      allowance_(std::move(allowance)),
+      handlers_(std::move(handlers)),
+      cgroup_(sandbox.next_cgroup()),
+      timer_(sandbox.loop()) {
+  check(fork_from(parent));
+}
+
+Process::~Process() {
+  sandbox_.forget_exit(inner_pid_);
+  log::if_failed(cgroup_.destroy());
+}
+
+Result<> Process::fork_from(PacketChannel& parent) {
+  auto [ours, theirs] = TRY(PacketChannel::make_sockets());
+  const Fd out = TRY(capture(stdout_, LogStream::Stdout));
+  const Fd err = TRY(capture(stderr_, LogStream::Stderr));
+  TRY(parent.send(to_json(runner::ToRunner(runner::Fork{})), std::array{theirs.get(), out.get(), err.get()}));
+  const auto on_closed = [this] {
+    if (pid_ == 0) {
+      abort({ErrorCode::Internal, "its parent did not fork; the node may be out of memory or processes"});
+    }
+  };
+  channel_.emplace(sandbox_.loop(), std::move(ours),
+                   PacketChannel::Handlers{std::bind_front(&Process::receive, this), on_closed});
+  // Made while the parent forks.
+  TRY(cgroup_.create());
+  TRY(cgroup_.limit(allowance_.limits));
+  return cgroup_.allow_only(allowance_.devices);
+}
+
+Result<Fd> Process::capture(std::optional<OutputPipe>& output, LogStream stream) {
+  auto [ours, theirs] = TRY(OutputPipe::make_pipe(sandbox_.root_user()));
+  const auto on_line = [this, stream](std::string line) {
+    last_lines_.push_back(line.substr(0, kLastLineBytes));
+    if (last_lines_.size() > kLastLinesKept) {
+      last_lines_.pop_front();
+    }
+    sandbox_.log().add(origin_, stream, std::move(line));
+  };
+  output.emplace(sandbox_.loop(), std::move(ours),
+                 OutputPipe::Handlers{on_line, [this] { return sandbox_.log().crowded(); }});
+  return std::move(theirs);
+}
+
+void Process::receive(std::string_view packet, pid_t sender) {
+  const Result<runner::FromRunner> message = from_json<runner::FromRunner>(packet);
+  if (!message) {
+    return;
+  }
+  if (const auto* hello = std::get_if<runner::Hello>(&*message)) {
+    if (pid_ == 0 && !ending_) {
+      check(place(sender, hello->pid));
+    }
+  } else if (const auto* exited = std::get_if<runner::Exited>(&*message)) {
+    sandbox_.exited(exited->pid, exited->status);
+  } else if (const auto* exec_failed = std::get_if<runner::ExecFailed>(&*message)) {
+    end_.exec_error = exec_failed->error;
+  } else if (const auto* failed = std::get_if<runner::Failed>(&*message)) {
+    const std::string_view text = trim(failed->message);
+    end_.raised = text.substr(text.size() - std::min(text.size(), kMaxTracebackBytes));
+    terminate(1s);
+  } else if (pid_ != 0) {
+    handlers_.on_message(*message);
+  }
+}
+
+Result<> Process::place(pid_t pid, int inner_pid) {
+  pidfd_ = TRY(open_pidfd(pid));
+  pid_ = pid;
+  inner_pid_ = inner_pid;
+  sandbox_.expect_exit(inner_pid, [this](int status) { end_.wait_status = status; });
+  exit_watch_.emplace(sandbox_.loop(), pidfd_.get());
+  exit_watch_->when_readable([this] { kill(); });
+  TRY(cgroup_.add(pid));
+  handlers_.on_placed();
+  return {};
+}
+
+void Process::hand_over(std::string origin, Allowance allowance, Handlers handlers) {
+  origin_ = std::move(origin);
+  handlers_ = std::move(handlers);
+  allow(std::move(allowance));
+  if (pid_ != 0 && !ending_) {
+    handlers_.on_placed();
+  }
+}
+
+void Process::allow(Allowance allowance) {
+  if (ending_) {
+    return;
+  }
+  allowance_.limits.cpu_weight = allowance.limits.cpu_weight;
+  check(allowance.limits == allowance_.limits ? cgroup_.weigh(allowance.limits.cpu_weight)
+                                              : cgroup_.limit(allowance.limits));
+  if (allowance.devices != allowance_.devices) {
+    check(cgroup_.allow_only(allowance.devices));
+  }
+  allowance_ = std::move(allowance);
+}
+
+void Process::exec(const Environment& more_variables) {
+  const std::string command = encode_command(sandbox_.config(), more_variables);
+  if (command.size() > init::kMaxCommandBytes) {
+    abort({ErrorCode::TooLarge,
+           fmt::format("its command and environment pass {} bytes", init::kMaxCommandBytes)});
+    return;
+  }
+  check(channel_->send(command));
+}
+
+void Process::send(const runner::ToRunner& message, std::span<const int> descriptors) {
+  // If it has died, how it died is the better explanation.
+  if (!ending_ && !channel_->send(to_json(message), descriptors)) {
+    kill();
+  }
+}
+
+void Process::check(const Result<>& result) {
+  if (!result) {
+    abort(result.error());
+  }
+}
+
+void Process::abort(const Error& fault) {
+  if (!ending_) {
+    end_.fault = fault.message;
+  }
+  kill();
+}
+
+void Process::terminate(Duration grace) {
+  if (pid_ == 0) {
+    kill();
+  } else if (!ending_ && !timer_.pending()) {
+    send_signal(pidfd_, SIGTERM);
+    timer_.after(grace, [this] { kill(); });
+  }
+}
+
+void Process::kill() {
+  if (std::exchange(ending_, true)) {
+    return;
+  }
+  if (pidfd_) {
+    send_signal(pidfd_, SIGKILL);
+  }
+  timer_.after(Duration::zero(), [this] { await_end(Duration::zero()); });
+}
+
+// It polls, since cgroup v1 has no event for this. There is no deadline: what may still hold a GPU is not
+// gone.
+void Process::await_end(Duration waited) {
+  cgroup_.kill();
+  if (!end_.wait_status && pid_ != 0) {
+    end_.wait_status = zombie_status(pid_);
+  }
+  const bool status_may_come = pid_ != 0 && !end_.wait_status && waited < kStatusPatience;
+  if (status_may_come || !cgroup_.processes().empty()) {
+    const Duration pause = std::clamp<Duration>(waited / 8, 1ms, 1s);
+    timer_.after(pause, [this, waited = waited + pause] { await_end(waited); });
+    return;
+  }
+  if (channel_) {
+    channel_->drain();
+  }
+  for (std::optional<OutputPipe>* output : {&stdout_, &stderr_}) {
+    if (*output) {
+      (*output)->finish();
+    }
+  }
+  ProcessEnd end = end_;
+  end.out_of_memory = cgroup_.ran_out_of_memory();
+  end.last_output = fmt::format("{}", fmt::join(last_lines_, "\n"));
+  std::exchange(handlers_, {}).on_gone(end);
+}
+
+bool Process::has_open(const std::vector<DeviceNode>& devices) const {
+  const Path folder = fmt::format("/proc/{}/fd", pid_);
+  return std::ranges::any_of(list_folder(folder).value_or(std::vector<std::string>()),
+                             [&](const std::string& name) {
+                               struct stat file{};
+                               return stat((folder / name).c_str(), &file) == 0 && S_ISCHR(file.st_mode) &&
+                                      std::ranges::any_of(devices, [&](const DeviceNode& device) {
+                                        return file.st_rdev == makedev(device.major, device.minor);
+                                      });
+                             });
+}
+
+}  // namespace stoker

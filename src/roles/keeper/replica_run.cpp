@@ -1,0 +1,234 @@
+#include "roles/keeper/replica_run.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/unit_text.h"
+#include "platform/os/clock.h"
+#include "platform/os/log.h"
+#include "platform/sandbox/replica_socket.h"
+#include "roles/keeper/exit_message.h"
+
+namespace stoker {
+namespace {
+
+constexpr Duration kStopGrace = 10s;
+constexpr std::size_t kMaxPhases = 16;
+constexpr std::size_t kMaxPhaseName = 24;
+
+Environment variables_of(const RunReplica& order) {
+  std::vector<std::string_view> uuids;
+  uuids.reserve(order.allocation.gpus.size());
+  for (const GpuGrant& grant : order.allocation.gpus) {
+    uuids.push_back(grant.uuid);
+  }
+  return {{"STOKER_REPLICA", order.replica.text()},
+          {"STOKER_GPUS", fmt::format("{}", fmt::join(uuids, ","))}};
+}
+
+// The names end up in an HTTP header.
+void add_runner_phases(std::vector<Phase>& phases, const runner::Ready& ready) {
+  for (const runner::TimedStep& step : ready.phases) {
+    const bool is_word = !step.name.empty() && step.name.size() <= kMaxPhaseName &&
+                         step.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-") == std::string::npos;
+    if (is_word && phases.size() < kMaxPhases) {
+      phases.push_back({step.name, std::clamp<Duration>(Duration(step.us), 0us, 24h)});
+    }
+  }
+}
+
+// A traceback says what went wrong on its last line, and every other message on its first.
+std::string summary_of(const ProcessEnd& end, const Exit& exit) {
+  return std::string(end.raised.empty() ? cut(exit.message, '\n').first : split(end.raised, '\n').back());
+}
+
+}  // namespace
+
+ReplicaRun::ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& order,
+                       std::function<void()> on_change)
+    : sandbox_(sandbox),
+      forks_(forks),
+      on_change_(std::move(on_change)),
+      allowance_(Allowance::of(order.allocation, order.devices)),
+      variables_(variables_of(order)),
+      report_{.status = {order.replica}},
+      start_{.phases = order.phases},
+      phase_started_(now()),
+      deadline_(sandbox.loop()) {
+  deadline_.after(sandbox.config().start_timeout, [this] { time_out(); });
+  if (forks_ == nullptr) {
+    start_unforked();
+  } else {
+    forks_->request({id(), allowance_, std::bind_front(&ReplicaRun::take_fork, this)});
+  }
+}
+
+std::string ReplicaRun::origin() const {
+  return sandbox_.config().kind == SandboxKind::Task ? "build" : id().text();
+}
+
+Path ReplicaRun::tmp_folder() const {
+  return sandbox_.folder().tmp() / id().text();
+}
+
+Process::Handlers ReplicaRun::handlers() {
+  return {[this] { placed(); }, std::bind_front(&ReplicaRun::receive, this),
+          std::bind_front(&ReplicaRun::gone, this)};
+}
+
+void ReplicaRun::end_phase(const char* name) {
+  const Time time = now();
+  start_.phases.push_back({name, time - std::exchange(phase_started_, time)});
+}
+
+void ReplicaRun::take_fork(ForkSource::Outcome outcome) {
+  if (outcome.failure) {
+    finish(explain_end(*outcome.failure, sandbox_.config(), allowance_.limits.memory_cap, false));
+    return;
+  }
+  if (now() - phase_started_ >= 1ms) {
+    end_phase("template");
+  }
+  start_.tier = outcome.tier;
+  if (!outcome.child) {
+    start_.note = forks_->status().note;
+    start_unforked();
+    return;
+  }
+  start_.note = forks_->limitation();
+  forked_ = true;
+  inherits_state_ = outcome.inherits_state;
+  process_ = std::move(outcome.child);
+  process_->hand_over(origin(), allowance_, handlers());
+}
+
+void ReplicaRun::start_unforked() {
+  forked_ = false;
+  start_.tier = Tier::Fresh;
+  process_ = std::make_unique<Process>(sandbox_, sandbox_.init(), origin(), allowance_, handlers());
+}
+
+void ReplicaRun::placed() {
+  report_.status.pid = process_->pid();
+  if (!forked_) {
+    process_->exec(variables_);
+  }
+  end_phase(forked_ ? "fork" : "spawn");
+  if (sandbox_.config().kind == SandboxKind::Server) {
+    probe_.emplace(sandbox_, process_->pid(), [this](ReplicaAddress address) {
+      report_.address = std::move(address);
+      end_phase("listen");
+      ready();
+    });
+  } else if (sandbox_.config().kind == SandboxKind::Python) {
+    if (const Result<> serving = serve(); !serving) {
+      process_->abort(serving.error());
+    }
+  }
+}
+
+Result<> ReplicaRun::serve() {
+  // The tenant can write to the parent, so neither call follows a link.
+  TRY(check_call(mkdir(tmp_folder().c_str(), 0700), "make the replica's temporary folder"));
+  TRY(set_owner(tmp_folder(), sandbox_.root_user()));
+  Environment variables = variables_;
+  if (!sandbox_.config().env.contains("TMPDIR")) {
+    variables["TMPDIR"] = "/tmp/" + id().text();
+  }
+  report_.address = {fmt::format("stoker-{}-{}", id(), ++attempts_)};
+  const Fd listener = TRY(listen_for_replica(sandbox_.network_namespace(), report_.address));
+  process_->send(runner::Serve{sandbox_.config().concurrency, std::move(variables)},
+                 std::array{listener.get()});
+  return {};
+}
+
+void ReplicaRun::receive(const runner::FromRunner& message) {
+  const auto* is_ready = std::get_if<runner::Ready>(&message);
+  if (is_ready != nullptr && forks_ != nullptr && !report_.status.start && !given_up_) {
+    add_runner_phases(start_.phases, *is_ready);
+    ready();
+    forks_->replica_ready(forked_);
+    if (!fork_failure_.empty()) {
+      forks_->only_fresh_worked(fork_failure_);
+    }
+  } else if (std::holds_alternative<runner::Learned>(message) && forks_ != nullptr) {
+    forks_->learned(id(), allowance_);
+  }
+}
+
+void ReplicaRun::ready() {
+  deadline_.cancel();
+  probe_.reset();
+  report_.status.start = start_;
+  report_.network_namespace = fmt::format("/proc/{}/fd/{}", getpid(), sandbox_.network_namespace().get());
+  on_change_();
+}
+
+void ReplicaRun::time_out() {
+  const std::string limit = to_text(sandbox_.config().start_timeout);
+  if (sandbox_.config().kind == SandboxKind::Task) {
+    give_up({ExitKind::StartFailed, {}, fmt::format("it did not finish within {}", limit)});
+    return;
+  }
+  const std::string diagnosis =
+      probe_ ? probe_->diagnosis() : "its code is still starting. Raise `start_timeout`";
+  give_up({ExitKind::StartFailed, {}, fmt::format("it was not ready within {}: {}", limit, diagnosis)});
+}
+
+void ReplicaRun::stop() {
+  give_up({ExitKind::Stopped, {}, "it was stopped"});
+}
+
+void ReplicaRun::give_up(Exit reason) {
+  if (report_.status.exit || given_up_) {
+    return;
+  }
+  probe_.reset();
+  if (!process_) {
+    forks_->cancel(id());
+    finish(std::move(reason));
+    return;
+  }
+  // One that is already dying keeps its own cause.
+  if (!process_->ending() || !report_.status.start) {
+    given_up_ = std::move(reason);
+  }
+  if (report_.status.start) {
+    process_->terminate(kStopGrace);
+  } else {
+    process_->kill();
+  }
+}
+
+void ReplicaRun::gone(const ProcessEnd& end) {
+  probe_.reset();
+  process_.reset();
+  log::if_failed(remove_tree(tmp_folder()));
+  const bool was_ready = report_.status.start.has_value();
+  Exit exit = explain_end(end, sandbox_.config(), allowance_.limits.memory_cap, was_ready);
+  if (given_up_) {
+    exit.kind = given_up_->kind;
+    exit.message =
+        exit.kind == ExitKind::Stopped ? given_up_->message : with_last_output(given_up_->message, end);
+  } else if (!was_ready && forked_ && (inherits_state_ || !end.fault.empty()) && !end.out_of_memory) {
+    fork_failure_ = summary_of(end, exit);
+    start_.note = fmt::format("the fork failed: {}", fork_failure_);
+    sandbox_.log().add(origin(), LogStream::Stoker, start_.note + "; trying a fresh process");
+    end_phase("failed_fork");
+    start_unforked();
+    return;
+  }
+  finish(std::move(exit));
+}
+
+void ReplicaRun::finish(Exit exit) {
+  deadline_.cancel();
+  exit.time = now();
+  report_.status.exit = std::move(exit);
+  on_change_();
+}
+
+}  // namespace stoker

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "protocol/keeper_messages.h"
+#include "roles/keeper/fork_source.h"
+#include "roles/keeper/ready_probe.h"
+
+namespace stoker {
+
+// One replica, from the order to run it until its processes are gone.
+class ReplicaRun {
+ public:
+  // `forks` is null unless the sandbox is a Python one. `on_change` must not destroy this object.
+  ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& order, std::function<void()> on_change);
+
+  void stop();
+
+  const KeptReplica& report() const { return report_; }
+
+ private:
+  ReplicaId id() const { return report_.status.replica; }
+  std::string origin() const;
+  Path tmp_folder() const;
+  Process::Handlers handlers();
+  void end_phase(const char* name);
+
+  void take_fork(ForkSource::Outcome outcome);
+  void start_unforked();
+  void placed();
+  Result<> serve();
+  void receive(const runner::FromRunner& message);
+  void ready();
+  void time_out();
+  void give_up(Exit reason);
+  void gone(const ProcessEnd& end);
+  void finish(Exit exit);
+
+  Sandbox& sandbox_;
+  ForkSource* forks_;
+  std::function<void()> on_change_;
+  Allowance allowance_;
+  Environment variables_;
+  KeptReplica report_;
+  StartReport start_;
+  Time phase_started_;
+  Timer deadline_;
+
+  std::unique_ptr<Process> process_;
+  std::optional<ReadyProbe> probe_;
+  bool forked_ = false;
+  bool inherits_state_ = false;
+  int attempts_ = 0;
+  std::string fork_failure_;
+  std::optional<Exit> given_up_;  // why we are ending it
+};
+
+}  // namespace stoker

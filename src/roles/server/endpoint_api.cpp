@@ -1,0 +1,190 @@
+#include "base/text.h"
+#include "base/unit_text.h"
+#include "core/control/endpoints.h"
+#include "platform/blob/source_tree.h"
+#include "platform/store/control_store.h"
+#include "platform/store/log_store.h"
+#include "protocol/spec_json.h"
+#include "roles/server/api.h"
+#include "roles/server/views.h"
+
+namespace stoker::api {
+namespace {
+
+constexpr Duration kMaxWait = 60s;
+constexpr Duration kMaxDrainWait = 15min;
+constexpr int kExitsShown = 10;
+constexpr int kLogPageLines = 1000;
+
+using Answer = Result<std::optional<http::Response>>;
+
+Result<const control::EndpointControl*> find_endpoint(const Services& services, const Caller& caller,
+                                                      const std::string& name) {
+  const control::State& state = services.control.state();
+  return &state.endpoints.at(TRY(state.id_of(caller.tenant, name)));
+}
+
+Result<Duration> wait_parameter(const http::Request& request) {
+  return std::min(TRY(parse_duration(request.parameter("wait").value_or("0")).context("wait")), kMaxWait);
+}
+
+Result<std::int64_t> count_from(std::string_view name, std::string_view text) {
+  const std::optional<std::int64_t> count = parse_integer(text);
+  if (!count || *count < 0) {
+    return fail(ErrorCode::InvalidInput, "{} must be a whole number from 0 up, not {:?}", name, text);
+  }
+  return *count;
+}
+
+Result<http::Response> describe_endpoint(Services& services, const Caller& caller, const std::string& name) {
+  const control::EndpointControl& control = *TRY(find_endpoint(services, caller, name));
+  const control::State& state = services.control.state();
+  EndpointView view = view_of(state, control, services.gateway_url, now());
+  for (const store::EndedReplica& ended :
+       TRY(store::ended_replicas(services.database, caller.tenant, control.endpoint.id, kExitsShown))) {
+    view.exits.push_back(view_of(state, ended.replica, ended.revision_number));
+  }
+  return json_response(view);
+}
+
+Result<> check_source(const BlobFolder& blobs, TenantId tenant, const std::optional<std::string>& source) {
+  if (!source) {
+    return {};
+  }
+  const auto fetch = [&](const std::string& digest) { return blobs.get(tenant, digest); };
+  for (const SourceFile& file : TRY(load_manifest(*source, fetch)).files) {
+    for (const std::string& chunk : file.chunks) {
+      if (!TRY(blobs.has(tenant, chunk))) {
+        return fail(ErrorCode::InvalidInput, "a chunk of {:?} has not been uploaded", file.path);
+      }
+    }
+  }
+  return {};
+}
+
+Result<http::Response> deploy(Services& services, const Caller& caller, const EndpointSpec& spec) {
+  const control::Deployed deployed = TRY(services.control.request(
+      [&](control::Step step) { return control::deploy(step, caller.tenant, spec); }));
+  return json_response(Deployment{spec.name, deployed.revision, deployed.changed,
+                                  url_of(services.gateway_url, caller.tenant_name, spec.name)});
+}
+
+}  // namespace
+
+Result<> list_endpoints(Exchange& exchange) {
+  const control::State& state = exchange.services.control.state();
+  const TenantId tenant = exchange.caller.tenant;
+  std::vector<EndpointView> views;
+  for (auto named = state.endpoint_names.lower_bound({tenant, ""});
+       named != state.endpoint_names.end() && named->first.first == tenant; ++named) {
+    views.push_back(view_of(state, state.endpoints.at(named->second), exchange.services.gateway_url, now()));
+  }
+  exchange.responder.send(json_response(views));
+  return {};
+}
+
+Result<> get_endpoint(Exchange& exchange) {
+  exchange.responder.send(TRY(describe_endpoint(exchange.services, exchange.caller, exchange.arguments[0])));
+  return {};
+}
+
+Result<> put_endpoint(Exchange& exchange) {
+  const EndpointSpec spec = TRY(spec_from_json(exchange.request.body));
+  if (spec.name != exchange.arguments[0]) {
+    return fail(ErrorCode::InvalidInput, "the spec is named {}, so PUT it to /v1/endpoints/{}", spec.name,
+                spec.name);
+  }
+  Services& services = exchange.services;
+  services.workers.run(
+      services.loop,
+      [&services, tenant = exchange.caller.tenant, source = spec.workload.source] {
+        return check_source(services.blobs, tenant, source).context("source");
+      },
+      [&services, caller = exchange.caller, responder = exchange.responder, spec](const Result<>& checked) {
+        const Result<http::Response> response =
+            checked ? deploy(services, caller, spec) : Failure(checked.error());
+        responder.send(response ? *response : http::error_response(response.error()));
+      });
+  return {};
+}
+
+Result<> delete_endpoint(Exchange& exchange) {
+  Services& services = exchange.services;
+  const EndpointId id = TRY(services.control.request([&](control::Step step) {
+    return control::delete_endpoint(step, exchange.caller.tenant, exchange.arguments[0]);
+  }));
+  services.waiters.add(id, exchange.responder, kMaxDrainWait, [&services, id](bool time_is_up) -> Answer {
+    if (!services.control.state().endpoints.contains(id)) {
+      return http::Response{204};
+    }
+    if (time_is_up) {
+      return fail(ErrorCode::Timeout,
+                  "it still has calls in flight; it takes no new ones, and goes when they end");
+    }
+    return std::nullopt;
+  });
+  return {};
+}
+
+Result<> cool_endpoint(Exchange& exchange) {
+  Services& services = exchange.services;
+  const Caller& caller = exchange.caller;
+  const std::string& name = exchange.arguments[0];
+  const Tier to = TRY(exchange.body<CoolRequest>()).to;
+  const control::Cooling cooling = TRY(services.control.request(
+      [&](control::Step step) { return control::cool(step, caller.tenant, name, to); }));
+  const auto check = [&services, caller, name, cooling](bool time_is_up) -> Answer {
+    if (TRY(control::has_cooled(services.control.state(), cooling))) {
+      return TRY(describe_endpoint(services, caller, name));
+    }
+    if (time_is_up) {
+      return fail(ErrorCode::Timeout, "its replicas still have calls in flight, and stop when those end");
+    }
+    return std::nullopt;
+  };
+  services.waiters.add(cooling.endpoint, exchange.responder, kMaxDrainWait, check);
+  return {};
+}
+
+Result<> get_revision(Exchange& exchange) {
+  Services& services = exchange.services;
+  const Endpoint endpoint = TRY(find_endpoint(services, exchange.caller, exchange.arguments[0]))->endpoint;
+  const std::int64_t asked = TRY(count_from("the revision", exchange.arguments[1]));
+  const int number = std::in_range<int>(asked) ? static_cast<int>(asked) : 0;
+  const auto check = [&services, endpoint, number](bool time_is_up) -> Answer {
+    const Revision revision =
+        TRY(store::find_revision(services.database, endpoint.tenant, endpoint.id, number));
+    if (revision.state == RevisionState::Starting && !time_is_up) {
+      return std::nullopt;
+    }
+    RevisionView view = view_of(services.control.state(), revision);
+    view.start = TRY(store::latest_start(services.database, endpoint.tenant, revision.id));
+    return json_response(view);
+  };
+  services.waiters.add(endpoint.id, exchange.responder, TRY(wait_parameter(exchange.request)), check);
+  return {};
+}
+
+Result<> get_logs(Exchange& exchange) {
+  Services& services = exchange.services;
+  const Endpoint endpoint = TRY(find_endpoint(services, exchange.caller, exchange.arguments[0]))->endpoint;
+  std::int64_t after = TRY(count_from("after", exchange.request.parameter("after").value_or("0")));
+  if (const std::optional<std::string_view> tail = exchange.request.parameter("tail")) {
+    const std::int64_t count = TRY(count_from("tail", *tail));
+    after =
+        std::max(after, TRY(store::log_tail_start(services.database, endpoint.tenant, endpoint.id, count)));
+  }
+  const auto check = [&services, endpoint, after](bool time_is_up) -> Answer {
+    if (!services.control.state().endpoints.contains(endpoint.id)) {
+      return fail(ErrorCode::NotFound, "{} was deleted", endpoint.name);
+    }
+    LogPage page;
+    page.lines = TRY(store::read_log(services.database, endpoint.tenant, endpoint.id, after, kLogPageLines));
+    page.next = page.lines.empty() ? after : page.lines.back().number;
+    return page.lines.empty() && !time_is_up ? Answer(std::nullopt) : Answer(json_response(page));
+  };
+  services.waiters.add(endpoint.id, exchange.responder, TRY(wait_parameter(exchange.request)), check);
+  return {};
+}
+
+}  // namespace stoker::api

@@ -1,0 +1,103 @@
+#include "roles/server/server.h"
+
+#include "core/control/replicas.h"
+#include "core/model/source.h"
+#include "platform/os/crypto.h"
+#include "platform/os/log.h"
+#include "platform/store/control_store.h"
+#include "platform/store/log_store.h"
+#include "platform/store/migrations.h"
+#include "roles/server/api.h"
+
+namespace stoker {
+namespace {
+
+constexpr int kWorkerThreads = 2;
+
+}  // namespace
+
+struct Server::State {
+  State(EventLoop& loop, const Options& options, Wiring given, Database opened)
+      : wiring(std::move(given)),
+        database(std::move(opened)),
+        blobs(options.data_dir / "blobs"),
+        accounts(database, wiring.set_tokens),
+        control(loop, database, [this](const control::Effects& effects) { carry_out(effects); }),
+        agents(loop, control, [this](const LogBatch& batch) { return store_logs(batch); }),
+        waiters(loop),
+        stop_deadline(loop),
+        services{loop, workers, database, blobs, accounts, control, agents, waiters, options.gateway_url} {}
+
+  // What a waiting call needs goes first.
+  void carry_out(const control::Effects& effects) {
+    for (const auto& [node, command] : effects.commands) {
+      agents.send(node, std::visit([](const auto& message) { return ToAgent(message); }, command));
+    }
+    for (const auto& [replica, cause] : effects.exit_causes) {
+      wiring.replica_ended(replica, cause);
+    }
+    for (const auto& [endpoint, route] : effects.routes) {
+      wiring.set_route(endpoint, route);
+    }
+    for (const control::Effects::Note& note : effects.notes) {
+      const LogLine line{.time = now(), .origin = "stoker", .stream = LogStream::Stoker, .text = note.text};
+      log::if_failed(store::append_log(database, note.tenant, note.endpoint, SandboxId{}, {&line, 1}));
+    }
+    for (const EndpointId endpoint : effects.changed) {
+      waiters.changed(endpoint);
+    }
+    if (when_stopped && control.state().replica_owners.empty()) {
+      stop_deadline.after(Duration::zero(), std::exchange(when_stopped, nullptr));
+    }
+  }
+
+  Result<> store_logs(const LogBatch& batch) {
+    TRY(store::append_log(database, batch.tenant, batch.endpoint, batch.sandbox, batch.lines));
+    waiters.changed(batch.endpoint);
+    return {};
+  }
+
+  Wiring wiring;
+  Database database;
+  BlobFolder blobs;
+  Accounts accounts;
+  ControlPlane control;
+  AgentLinks agents;
+  Waiters waiters;
+  Timer stop_deadline;
+  Task when_stopped;
+  WorkerPool workers{kWorkerThreads};
+  api::Services services;
+  std::optional<http::Server> http;
+};
+
+Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Server::~Server() = default;
+
+Result<std::unique_ptr<Server>> Server::open(EventLoop& loop, Fd listener, const Options& options,
+                                             Wiring wiring) {
+  Database database = TRY(Database::open(options.data_dir / "stoker.db"));
+  TRY(migrate(database, migrations()));
+  auto state = std::make_unique<State>(loop, options, std::move(wiring), std::move(database));
+  TRY(state->accounts.open(options.data_dir / "admin.token"));
+  const StoredState stored = TRY(store::load_state(state->database));
+  state->control.observe([&](control::Step step) { step.state = control::restore(stored, random_seed()); });
+  state->http.emplace(loop, std::move(listener), kMaxBlobSize, api::handlers(state->services));
+  return std::unique_ptr<Server>(new Server(std::move(state)));
+}
+
+std::string Server::add_node_credential(NodeId node) {
+  return state_->accounts.add_node_credential(node);
+}
+
+void Server::report(Load load) {
+  state_->control.observe([&](control::Step step) { control::load_reported(step, std::move(load)); });
+}
+
+void Server::stop_replicas(Duration deadline, Task done) {
+  state_->when_stopped = std::move(done);
+  state_->stop_deadline.after(deadline, [this] { std::exchange(state_->when_stopped, nullptr)(); });
+  state_->control.observe(control::stop_everything);
+}
+
+}  // namespace stoker
