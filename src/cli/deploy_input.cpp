@@ -20,6 +20,15 @@ Failure as_bad_input(const Error& error) {
   return Failure(Error{ErrorCode::InvalidInput, error.message});
 }
 
+// `unpack` would flush each file to the disk, which takes longer than the rest of a deploy.
+Result<> write_sdk(const Path& folder) {
+  for (const EmbeddedFile& file : embedded_sdk()) {
+    TRY(make_folder((folder / file.path).parent_path()));
+    TRY(replace_file(folder / file.path, file.contents));
+  }
+  return {};
+}
+
 Result<std::vector<doc::Value>> documents_of_python(const Path& file) {
   const std::optional<Path> python = find_program("python3");
   if (!python) {
@@ -27,11 +36,11 @@ Result<std::vector<doc::Value>> documents_of_python(const Path& file) {
                 "reading {} takes python3, which is not on PATH; install Python 3.10 or later", file);
   }
   const TempFolder scratch = TRY(TempFolder::make());
-  const Path sdk = TRY(unpack(embedded_sdk(), scratch.path()));
+  TRY(write_sdk(scratch.path()));
   const Path output = scratch.path() / "specs.json";
   const int code = wait_for_exit(TRY(spawn({
       .program = *python,
-      .arguments = {*python, sdk / "stoker/_describe.py", file, output},
+      .arguments = {*python, scratch.path() / "stoker/_describe.py", file, output},
       .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO},  // the file's prints are not our result
   })));
   if (code == 1 || code == 2) {

@@ -3,6 +3,7 @@
 #include <boost/json/serialize.hpp>
 #include <limits>
 
+#include "base/text.h"
 #include "protocol/document_builder.h"
 
 namespace stoker::doc {
@@ -80,6 +81,20 @@ json::parse_options deep_enough() {
   return options;
 }
 
+// `rest` starts where the parser stopped.
+std::string_view advice_for(std::string_view rest) {
+  if (rest.starts_with('}') || rest.starts_with(']')) {
+    return "remove any comma before the closing bracket";
+  }
+  if (rest.starts_with('/') || rest.starts_with('#') || rest.starts_with('`')) {
+    return "remove comments and Markdown";
+  }
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
+    return "use a finite number";
+  }
+  return "check its commas, double quotes and brackets";
+}
+
 std::string json_string(std::string_view content) {
   return json::serialize(json::string_view(content.data(), content.size()));
 }
@@ -91,6 +106,7 @@ Result<Value> parse_json(std::string_view text, std::string_view file) {
   TRY(builder.check_size(text));
   json::basic_parser<Handler> parser(deep_enough(), builder);
   Handler::Code code;
+  std::string_view rest;
   // A line at a time, because the parser does not say where it is.
   for (int number = 1; !code && (number == 1 || !text.empty()); ++number) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size()) + 1);
@@ -98,7 +114,8 @@ Result<Value> parse_json(std::string_view text, std::string_view file) {
     builder.move_to(number);
     const std::size_t used =
         parser.done() ? 0 : parser.write_some(!text.empty(), line.data(), line.size(), code);
-    if (!code && line.find_first_not_of(" \t\r\n", used) != std::string_view::npos) {
+    rest = trim(line.substr(used));
+    if (!code && !rest.empty()) {
       code = json::error::extra_data;
     }
   }
@@ -106,8 +123,7 @@ Result<Value> parse_json(std::string_view text, std::string_view file) {
     return Failure(*parser.handler().error());
   }
   if (code) {
-    return builder.refuse(
-        fmt::format("not valid JSON ({}); check its commas, quotes and brackets", code.message()));
+    return builder.refuse(fmt::format("not valid JSON ({}); {}", code.message(), advice_for(rest)));
   }
   return std::move(builder.take_documents().front());
 }

@@ -50,6 +50,10 @@ TEST(Document, ScalarsKeepTheirSpelling) {
             R"([["1.10","-0","1E3","123456789012345678901234567890","true",null]])");
 }
 
+TEST(Document, YamlEscapesGiveWholeCharacters) {
+  EXPECT_EQ(read(R"(a: "é\_\N\xa0\L\U0001F525")"), "[{\"a\":\"é\u00a0\u0085\u00a0\u2028🔥\"}]");
+}
+
 TEST(Document, JsonIsReadAsJsonWhateverTheFileIsCalled) {
   EXPECT_EQ(read("{\n\t\"a\":\"\\ud83d\\udd25\\/\\\\\\u001b\"\n}\n\n"), R"([{"a":"🔥/\\\u001b"}])");
   EXPECT_THAT(read("{\n\"a\": 1,\n}", "f.json"), StartsWith("f.json:3: not valid JSON"));
@@ -80,6 +84,16 @@ TEST(Document, MalformedYamlIsRefusedWithItsLine) {
     EXPECT_THAT(read(text), StartsWith("f.yaml:2: not valid YAML")) << text;
   }
   EXPECT_THAT(read("a: {{ x }}\n"), HasSubstr("a key must be text"));
+}
+
+TEST(Document, MistakesFromCopyingAndPastingAreNamed) {
+  EXPECT_THAT(read("a:\n\tb: 1\n"), HasSubstr("not tabs"));
+  EXPECT_THAT(read("a:\u00a01\nb: 2\n"), HasSubstr("no-break spaces"));
+  EXPECT_THAT(read("```yaml\na: 1\n```\n"), HasSubstr("Markdown"));
+  EXPECT_THAT(read("a: 'x\nb: 2\n"), HasSubstr("close the quote"));
+  EXPECT_THAT(read("[1,\n]", "f.json"), HasSubstr("remove any comma"));
+  EXPECT_THAT(read("// title\n{}", "f.json"), HasSubstr("remove comments"));
+  EXPECT_THAT(read("[NaN]", "f.json"), HasSubstr("finite number"));
 }
 
 TEST(Document, AnAliasBombIsRefused) {

@@ -4,6 +4,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <sstream>
 
@@ -13,6 +14,21 @@
 
 namespace stoker::doc {
 namespace {
+
+// yaml-cpp turns the escapes \N and \_ into the bare bytes 85 and A0, which lack UTF-8's lead byte.
+std::string with_whole_characters(std::string_view scalar) {
+  std::string content;
+  int expected = 0;  // continuation bytes
+  for (const char byte : scalar) {
+    const int leading_ones = std::countl_one(static_cast<unsigned char>(byte));
+    if (leading_ones == 1 && expected == 0) {
+      content += '\xc2';
+    }
+    expected = std::max((leading_ones == 1 ? expected : leading_ones) - 1, 0);
+    content += byte;
+  }
+  return content;
+}
 
 // yaml-cpp's own tree shares what aliases name, and so has no size to limit. Its parser can be stopped only
 // by an exception, which here is an Error.
@@ -33,7 +49,7 @@ class Handler : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     check_tag(mark, tag);
-    add(mark, anchor, {.kind = Kind::Scalar, .text = value});
+    add(mark, anchor, {.kind = Kind::Scalar, .text = with_whole_characters(value)});
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
@@ -103,6 +119,24 @@ class Handler : public YAML::EventHandler {
   std::vector<YAML::anchor_t> open_anchors_;
 };
 
+// yaml-cpp often notices a mistake a line late, so the advice comes from all the text up to there.
+std::string describe(const YAML::Exception& error, std::string_view text) {
+  const auto position = static_cast<std::size_t>(std::max(error.mark.pos, 0));
+  const std::string seen = fmt::format("\n{}", text.substr(0, text.find('\n', position)));
+  std::string_view advice =
+      R"(check the indentation, and put quotes around text with symbols such as : ? @ {)";
+  if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) {
+    advice = "close the quote that was opened above";
+  } else if (seen.contains("\n```")) {
+    advice = "remove the ``` lines of Markdown";
+  } else if (seen.contains("\u00a0")) {
+    advice = "replace the no-break spaces (U+00A0) with plain ones";
+  } else if (seen.contains("\n\t")) {
+    advice = "indent with spaces, not tabs";
+  }
+  return fmt::format("not valid YAML ({}); {}", to_valid_utf8(error.msg), advice);
+}
+
 // Whether another YAML reader might take it for a number, a date, a truth value or a merge.
 bool needs_quotes(std::string_view content) {
   const std::string lower = to_lower(content);
@@ -153,12 +187,8 @@ Result<std::vector<Value>> parse_yaml(std::string_view text, std::string_view fi
     }
   } catch (const YAML::Exception& error) {
     const auto last_line = static_cast<int>(std::ranges::count(text, '\n')) + (text.ends_with('\n') ? 0 : 1);
-    const bool is_unclosed = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR;
     builder.move_to(std::clamp(error.mark.line + 1, 1, last_line));
-    return builder.refuse(fmt::format(
-        "not valid YAML ({}); indent with spaces, and quote text that holds \": \" or starts with a "
-        "symbol",
-        is_unclosed ? "a quote above is never closed" : to_valid_utf8(error.msg)));
+    return builder.refuse(describe(error, text));
   } catch (const Error& error) {
     return Failure(error);
   }
