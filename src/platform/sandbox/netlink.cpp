@@ -168,6 +168,18 @@ Result<> Netlink::set_up(int link) {
   return check_call(ask(request.get()), "bring a link up");
 }
 
+Result<bool> Netlink::is_running(const std::string& name) {
+  TRY(check_link_name(name));
+  Request request(RTM_GETLINK, 0, ifinfomsg{});
+  mnl_attr_put_strz(request.get(), IFLA_IFNAME, name.c_str());
+  unsigned flags = 0;
+  const auto read_flags = [&](const nlmsghdr& message) {
+    flags = static_cast<const ifinfomsg*>(mnl_nlmsg_get_payload(&message))->ifi_flags;
+  };
+  TRY(check_call(ask(request.get(), read_flags), "read the state of the link {}", name));
+  return (flags & IFF_RUNNING) != 0;
+}
+
 Result<> Netlink::add_address(int link, Ipv4 address, Ipv4 peer) {
   Request request(
       RTM_NEWADDR, kCreate,

@@ -31,6 +31,7 @@ class Netlink {
   // Must come before `set_up`. Fine on a kernel without IPv6.
   Result<> make_no_ipv6_address(int link);
   Result<> set_up(int link);
+  Result<bool> is_running(const std::string& name);
 
   // A /32. Unless `peer` is the same address, the kernel adds a route to it.
   Result<> add_address(int link, Ipv4 address, Ipv4 peer);

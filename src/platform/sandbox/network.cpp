@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <thread>
 
 #include "platform/os/crypto.h"
 #include "platform/os/file.h"
@@ -19,6 +20,8 @@ namespace {
 
 constexpr int kLoopbackIndex = 1;
 constexpr const char* kInnerLink = "eth0";
+constexpr Duration kLinkPollInterval = 200us;
+constexpr int kMaxLinkPolls = 10'000;
 
 Result<Netlink> open_netlink() {
   return Netlink(
@@ -64,10 +67,23 @@ Result<> set_up_sandbox_end(const Fd& network_namespace, Ipv4 address, Ipv4 gate
   return inside.add_default_route(link, gateway);
 }
 
+// The end that came up first drops packets until a kernel worker has noticed its peer, and a lost ARP reply
+// costs the sandbox a second. Recent kernels do that work when asked, so the first answer is usually yes.
+Result<> wait_until_running(Netlink& host, const std::string& link) {
+  for (int polls = 0; polls < kMaxLinkPolls; ++polls) {
+    if (TRY(host.is_running(link))) {
+      return {};
+    }
+    std::this_thread::sleep_for(kLinkPollInterval);
+  }
+  return fail(ErrorCode::Timeout, "the link {} did not come up; see what `dmesg` says about it", link);
+}
+
 Result<std::string> set_up_ends(Netlink& host, const Fd& network_namespace, const std::string& link,
                                 const Subnet& subnet) {
   const Ipv4 address = TRY(set_up_host_end(host, link, subnet));
   TRY(set_up_sandbox_end(network_namespace, address, subnet.gateway()));
+  TRY(wait_until_running(host, link));
   return ipv4_text(address);
 }
 
