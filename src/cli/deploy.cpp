@@ -35,10 +35,12 @@ Result<> print_specs(const std::vector<Deployable>& deployables, bool json) {
   return json ? print_json(doc::write_json(specs)) : print_result(yaml);
 }
 
-// The user's own output is left to the reason of a failure, which ends with it.
+// Leaves out what the outcome will say: how the start ended, and the output that a failure's reason ends
+// with.
 void show_progress(const std::vector<LogLine>& lines, const api::RevisionView& revision) {
   for (const LogLine& line : lines) {
-    const bool is_progress = line.origin == "build" || line.stream == LogStream::Stoker;
+    const bool is_progress =
+        line.stream == LogStream::Stoker ? revision.state == RevisionState::Starting : line.origin == "build";
     if (is_progress && !revision.reason.contains(line.text)) {
       print_progress("  " + line.text);
     }

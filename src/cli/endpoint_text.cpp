@@ -77,7 +77,7 @@ std::string exits_section(const api::EndpointView& endpoint, Time now) {
     text += fmt::format("  {} of revision {}, {} ago: {}{}\n", replica.id, replica.revision,
                         age(exit.time, now), kind, has_code ? fmt::format(" (code {})", *exit.code) : "");
     // A crash loop repeats one traceback.
-    if (!shown.contains(trim(exit.message))) {
+    if (exit.kind != ExitKind::Stopped && !shown.contains(trim(exit.message))) {
       text += indented(exit.message, "    ");
       shown += exit.message;
     }

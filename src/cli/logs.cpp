@@ -13,7 +13,8 @@ constexpr Duration kFollowWait = 30s;
 std::string as_text(const LogLine& line) {
   constexpr std::size_t kUpToMilliseconds = 23;
   return fmt::format("{}Z {:<12} {}{}\n", to_text(line.time).substr(0, kUpToMilliseconds), line.origin,
-                     line.stream == LogStream::Stoker ? "[stoker] " : "", line.text);
+                     line.stream == LogStream::Stoker && line.origin != "stoker" ? "[stoker] " : "",
+                     line.text);
 }
 
 Result<> print_lines(const std::vector<LogLine>& lines, bool json) {
