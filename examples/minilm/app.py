@@ -47,8 +47,10 @@ class MiniLMSnapshot:
     @stoker.enter(snapshot=True)
     def load(self) -> None:
         self.model = load_model()
-        # The first call fills the libraries' caches, and here every replica inherits them.
-        self.model.encode("warm up")
+        # A first call fills caches that every replica then inherits. Where there is a GPU it would also
+        # initialise CUDA, even with the model on the CPU.
+        if not torch.cuda.is_available():
+            self.model.encode("warm up")
 
     @stoker.enter()
     def to_gpu(self) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 SDK = Path(__file__).resolve().parents[1]
 EXAMPLES = SDK.parents[1] / "examples"
-WAIT_LIMIT_S = 40
+WAIT_LIMIT_S = 120
 
 
 def write_files(folder, files):

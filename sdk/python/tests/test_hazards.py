@@ -27,7 +27,7 @@ def with_device_node(box):
     [
         ("import threading as t; t.Thread(target=t.Event().wait, name='poller').start()", "running (poller)"),
         (
-            "import ctypes as c; l = c.CDLL(None); l.pthread_create(c.byref(c.c_ulong()), None, l.pause, None)",
+            "import ctypes as c; l = c.CDLL(None); l.pthread_create(bytes(8), None, l.pause, None)",
             "native",
         ),
         ("import socket; pair = socket.socketpair()", "a socket is open"),
@@ -44,6 +44,7 @@ def test_a_snapshot_that_cannot_be_forked_says_why_and_what_to_do(sandbox, sourc
     given = box.unsafe_reason(snapshot=True)
     assert reason in given
     assert "@stoker.enter()" in given
+    box.cleanup.close()
     assert box.template().fork().serve().call(code="1") == 1
 
 

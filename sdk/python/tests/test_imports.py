@@ -55,6 +55,17 @@ def test_the_record_has_the_images_modules_whenever_they_are_imported(sandbox):
         assert replica.channel.recv(100) == b""
 
 
+def test_the_children_of_a_snapshot_report_its_imports_until_the_template_has_read_them(sandbox):
+    box = sandbox("import early" + EVALUATE, site=SITE)
+    template = box.template(snapshot=True)
+    template.fork().serve().expect("learned")
+    assert box.recorded() == ["early"]
+    template.prepare(snapshot=True)
+    box.record.unlink()
+    assert template.fork().serve().stop() == 0
+    assert not box.record.exists()
+
+
 def test_replicas_that_learn_at_once_lose_nothing(sandbox):
     box = sandbox(EVALUATE, site=SITE)
     replicas = [box.fresh() for _ in SITE]

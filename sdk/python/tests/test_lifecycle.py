@@ -131,6 +131,12 @@ def test_ending_a_pool_of_processes_does_not_end_the_replica(sandbox):
     assert [replica.call(kind=kind) for kind in ("fork", "spawn", "fork")] == [[4, 9]] * 3
 
 
+def test_openmp_spins_briefly_unless_the_spec_says_otherwise(sandbox):
+    source = "import os, stoker\nhandler = stoker.function(name='f')(lambda: os.getenv('GOMP_SPINCOUNT'))"
+    specs = [{}, {"GOMP_SPINCOUNT": "5"}, {"OMP_WAIT_POLICY": "active"}]
+    assert [sandbox(source, env=env).fresh().call() for env in specs] == ["1000", "5", None]
+
+
 def test_every_role_exits_when_the_keeper_goes(sandbox):
     box = sandbox(STEPS)
     template = box.template()

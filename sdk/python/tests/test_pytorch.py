@@ -101,6 +101,21 @@ def test_tqdm_and_tokenizers_work_in_the_template_and_in_its_children(sandbox, p
     assert template.fork().serve().call() == [50, None]
 
 
+def test_an_idle_connection_to_the_hub_does_not_spoil_a_snapshot(sandbox, python):
+    source = """
+        import huggingface_hub, os, stoker
+
+        @stoker.function()
+        def handler():
+            return huggingface_hub.get_session().post(os.environ["HUB"]).json()
+
+        handler()
+    """
+    hub = sandbox("import stoker\nhandler = stoker.function(name='hub')(lambda: 'weights')").fresh()
+    box = sandbox(source, python=python, env={"HUB": f"http://127.0.0.1:{hub.address[1]}/"})
+    assert box.template(snapshot=True).fork().serve().call() == "weights"
+
+
 def test_minilm_gives_the_librarys_own_embedding_in_every_tier(tmp_path, python):
     env = {"HF_HOME": required("STOKER_TEST_HF_HOME"), "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
     options = {"app": EXAMPLES / "minilm", "python": python, "env": env}

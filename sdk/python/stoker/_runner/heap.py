@@ -12,8 +12,8 @@ from .pages import MADV_POPULATE_WRITE, PAGE_BYTES, populate
 
 MAX_MALLOC_BYTES = 32 * 1024 * 1024
 MAX_OBJECT_BYTES = 12 * 1024 * 1024
-# glibc raises its own thresholds as far as these as a program frees large blocks. Starting there keeps it from
-# handing the prepared memory back to the kernel.
+# glibc raises its own thresholds as far as these as a program frees large blocks. Starting there keeps it
+# from handing the prepared memory back to the kernel.
 MMAP_THRESHOLD_BYTES = 32 * 1024 * 1024
 TRIM_THRESHOLD_BYTES = 64 * 1024 * 1024
 M_TRIM_THRESHOLD = -1
@@ -58,7 +58,7 @@ def _prepare_malloc(size: int) -> Iterator[None]:
     block = libc.malloc(size)
     if not block:
         return
-    # Freed at once, so that a `serve` in the middle finds it free. Faulting it in changes none of its content.
+    # Freed at once, so that a `serve` in the middle finds it free. Faulting it in changes no content.
     libc.free(block)
     start = block - block % PAGE_BYTES
     if size >= HUGE_PAGE_BYTES:

@@ -16,6 +16,9 @@ from .watcher import Watcher
 # From 3.11, Python keeps its frames in 16 KiB chunks, and a loop that calls across a chunk's end maps and
 # unmaps memory at every call. A frame just over a power of two gets a chunk with as much again to spare.
 ROOMY_FRAME_SLOTS = 32 * 1024
+# libgomp's threads spin for milliseconds after each operation. When a neighbour takes one of their cores, the
+# others spin waiting for it, and a call takes many times as long. This is tens of microseconds.
+OPENMP_SPIN_COUNT = "1000"
 
 
 def run() -> NoReturn:
@@ -27,6 +30,8 @@ def _take_role() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPIN_COUNT)
     channel = Channel(KEEPER_FD)
     resumed = restart.resumed()
     message = resumed or channel.receive()

@@ -106,7 +106,7 @@ class Template:
             print(f"stoker: replicas start more slowly, because {volatile_reason(listed)}", file=sys.stderr)
         self._precompiled.add(listed.own.items())
         self._watcher.patterns.precompile(listed.patterns - self._watcher.patterns.noted)
-        self._watcher.known = listed
+        self._watcher.catch_up(listed)
 
     def _settle(self) -> None:
         """Brings the process to a state that can be forked, or raises Unsafe."""

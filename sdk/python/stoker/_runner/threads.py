@@ -25,8 +25,11 @@ ENDING_THREADS_POLL_S = 0.002
 
 class Threads:
     def __init__(self, after_import: AfterImport) -> None:
-        self._torch_threads: int | None = None
-        after_import.add("torch", self._hold_old_torch_to_one_thread)
+        self._template = os.getpid()
+        self._harmless = {threading.get_native_id()}
+        # The count that PyTorch should have, while it is held to one thread.
+        self._held_count: int | None = None
+        after_import.add("torch", self._watch_torch)
 
     def stop_and_check(self) -> None:
         """Stops the pools that can start again in a child, and raises Unsafe if any other thread is left."""
@@ -37,10 +40,8 @@ class Threads:
             if hasattr(libgomp, OMP_PAUSE):
                 getattr(libgomp, OMP_PAUSE)(OMP_PAUSE_SOFT)
         _run_fork_handlers()
-        if _other_threads():
-            self._stop_torch_pool()
         deadline = time.monotonic() + ENDING_THREADS_WAIT_S
-        while (left := _other_threads()) and time.monotonic() < deadline:
+        while (left := _names(_tasks() - self._harmless)) and time.monotonic() < deadline:
             time.sleep(ENDING_THREADS_POLL_S)
         if left:
             raise Unsafe(
@@ -49,29 +50,29 @@ class Threads:
             )
 
     def restore_in_child(self) -> None:
-        if self._torch_threads is not None:
-            sys.modules["torch"].set_num_threads(self._torch_threads)
+        if self._held_count is not None:
+            sys.modules["torch"].set_num_threads(self._held_count)
 
-    def _stop_torch_pool(self) -> None:
-        """torch.set_num_threads starts a pool of its own, beside OpenMP's."""
-        torch = sys.modules.get("torch")
-        if torch is not None and hasattr(torch, "get_num_threads") and torch.get_num_threads() > 1:
-            self._torch_threads = torch.get_num_threads()
-            torch._C.set_num_threads(1)
+    def _watch_torch(self, torch: Any) -> None:
+        real_set_num_threads = torch.set_num_threads
+        # The libgomp of older wheels cannot stop its pool, so there it must never start one.
+        hold = not all(hasattr(libgomp, OMP_PAUSE) for libgomp in loaded_libraries("libgomp"))
 
-    def _hold_old_torch_to_one_thread(self, torch: Any) -> None:
-        """The libgomp of older wheels cannot stop its pool, so there it must never start one."""
-        if all(hasattr(libgomp, OMP_PAUSE) for libgomp in loaded_libraries("libgomp")):
-            return
-        set_num_threads = torch.set_num_threads
-        template = os.getpid()
+        def set_num_threads(count: int, /) -> None:
+            if os.getpid() != self._template:
+                real_set_num_threads(count)
+            elif hold:
+                self._held_count = count
+                real_set_num_threads(1)
+            else:
+                # This starts a second pool, which PyTorch's own fork handler replaces in a child.
+                before = _tasks()
+                real_set_num_threads(count)
+                self._harmless |= _tasks() - before
 
-        def set_for_children(count: int, /) -> None:
-            self._torch_threads = count
-            set_num_threads(1 if os.getpid() == template else count)
-
-        set_for_children(torch.get_num_threads())
-        torch.set_num_threads = set_for_children
+        torch.set_num_threads = set_num_threads
+        if hold:
+            set_num_threads(torch.get_num_threads())
 
 
 def _stop_tqdm_monitors() -> None:
@@ -89,12 +90,14 @@ def _run_fork_handlers() -> None:
     os.waitpid(pid, 0)
 
 
-def _other_threads() -> list[str]:
+def _tasks() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task")))
+
+
+def _names(tasks: set[int]) -> list[str]:
     python_names = {thread.native_id: thread.name for thread in threading.enumerate()}
     names = []
-    for task in map(int, os.listdir("/proc/self/task")):
-        if task == threading.get_native_id():
-            continue
+    for task in tasks:
         with (
             contextlib.suppress(FileNotFoundError, ProcessLookupError),
             open(f"/proc/self/task/{task}/comm") as comm,

@@ -52,6 +52,15 @@ class Watcher:
         """For the runner's own imports and changes."""
         self._watching = False
 
+    def catch_up(self, known: Record) -> None:
+        """In a template: keeps only the news that the record lacks, so that most children have none."""
+        self.known = known
+        pending = dict(self._sought)
+        news = self._take_news()
+        unknown = (news.imports.keys() - known.imports.keys()) | (news.own.keys() - known.own.keys())
+        self._sought = {name: variables for name, variables in pending.items() if name in unknown}
+        self.has_news = bool(self._sought)
+
     def end_start(self) -> None:
         self._changed_by_start = self.changed
         new_variables = not self.known.variables.issuperset(self.changed)
