@@ -14,6 +14,9 @@ import textwrap
 import time
 from pathlib import Path
 
+from stoker._runner.native import libc, pidfd_open
+
+SYS_PIDFD_SEND_SIGNAL = 424
 SDK = Path(__file__).resolve().parents[1]
 EXAMPLES = SDK.parents[1] / "examples"
 WAIT_LIMIT_S = 120
@@ -63,7 +66,7 @@ class Runner:
 
     def adopt(self, pid):
         self.pid = pid
-        self.pidfd = os.pidfd_open(pid)
+        self.pidfd = pidfd_open(pid)
         self.sandbox.cleanup.callback(os.close, self.pidfd)
         self.sandbox.cleanup.callback(self.signal, signal.SIGKILL)
 
@@ -84,8 +87,8 @@ class Runner:
         return (self.folder / "log").read_text()
 
     def signal(self, number):
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.pidfd, number)
+        # Through the pidfd, since the pid of a child that ended may be another process's by now.
+        libc.syscall(SYS_PIDFD_SEND_SIGNAL, self.pidfd, int(number), None, 0)
 
     def wait(self):
         assert select.select([self.pidfd], [], [], WAIT_LIMIT_S)[0], "the runner did not exit"

@@ -118,7 +118,7 @@ def test_the_traceback_is_the_users_own(describe):
         ("import sys; sys.exit(0)", 1, '__name__ == "__main__"'),
         ("def f(:", 1, "SyntaxError"),
         ("x = 1", 2, "has no endpoints"),
-        ("import stoker\n@stoker.function\ndef f(): ...", 2, 'app.py", line 2'),
+        ("import stoker\n@stoker.function\ndef f(): ...", 2, "write @stoker.function()"),
         (HELLO + "@stoker.function(name='f')\ndef g(): ...", 2, "f and g are both named 'f'"),
         (HELLO.replace("n()", "n(source='data')"), 2, "name a folder that holds"),
         (HELLO.replace("n()", "n(env={'A': object()})"), 2, "env= of f cannot be"),

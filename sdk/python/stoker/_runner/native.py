@@ -22,6 +22,9 @@ libc.mmap.argtypes = (
 )
 libc.mmap.restype = ctypes.c_void_p
 
+SYS_PIDFD_OPEN = 434
+MFD_CLOEXEC = 1
+
 
 class Unsafe(Exception):
     """A fork would misbehave. The message gives the cause and the next step."""
@@ -32,6 +35,21 @@ class Mapping(NamedTuple):
     end: int
     permissions: str
     path: str
+
+
+# The os module of conda's Pythons, which many images use, lacks the next two.
+def pidfd_open(pid: int) -> int:
+    return _descriptor(libc.syscall(SYS_PIDFD_OPEN, pid, 0))
+
+
+def memfd_create(name: str) -> int:
+    return _descriptor(libc.memfd_create(name.encode(), MFD_CLOEXEC))
+
+
+def _descriptor(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def mappings() -> list[Mapping]:

@@ -15,7 +15,7 @@ import select
 import sys
 from collections.abc import Iterator
 
-from .native import libc, mappings
+from .native import libc, mappings, memfd_create
 
 PAGE_BYTES = mmap.PAGESIZE
 MAX_COPIED_BYTES = 128 * 1024 * 1024
@@ -51,7 +51,7 @@ class PageProfile:
     """Made in the template and shared by its children. It holds until the template imports more."""
 
     def __init__(self) -> None:
-        self._store = os.memfd_create("stoker-pages")
+        self._store = memfd_create("stoker-pages")
         # Readable once the store is filled.
         self.published = os.eventfd(0)
         self._objects = sys.getallocatedblocks()

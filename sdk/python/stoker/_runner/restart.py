@@ -16,12 +16,15 @@ _BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
 
 def restart(message: Message, **added_fields: object) -> NoReturn:
     """The new runner acts as if the keeper had just sent it `message`."""
+    # A fresh start never comes here, and is faster without ctypes.
+    from .native import memfd_create
+
     sys.stdout.flush()
     sys.stderr.flush()
-    for descriptor in (KEEPER_FD, *message.descriptors):
-        os.set_inheritable(descriptor, True)
     # Not on the command line, which every user of the node can read.
-    state = os.memfd_create("stoker-restart", 0)
+    state = memfd_create("stoker-restart")
+    for descriptor in (KEEPER_FD, state, *message.descriptors):
+        os.set_inheritable(descriptor, True)
     with open(state, "w", encoding="utf-8", closefd=False) as file:
         json.dump([{**message.fields, **added_fields}, message.descriptors], file)
     os.chdir(_FIRST_FOLDER)

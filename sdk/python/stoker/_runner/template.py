@@ -18,7 +18,7 @@ from .bytecode import Precompiled
 from .channel import KEEPER_FD, Channel, Message
 from .child import Inheritance
 from .hooks import AfterImport
-from .native import Unsafe, libc
+from .native import Unsafe, libc, pidfd_open
 from .pages import PageProfile
 from .preloader import Preloader, volatile_reason
 from .replica import Replica
@@ -52,7 +52,7 @@ class Template:
 
     def run(self, first: Message) -> NoReturn:
         for pid in first.fields.get("children", ()):
-            self._children[os.pidfd_open(pid)] = pid
+            self._children[pidfd_open(pid)] = pid
         self._prepare(first)
         while True:
             poll = select.poll()
@@ -169,7 +169,7 @@ class Template:
             print(f"stoker: cannot fork: {error.strerror}", file=sys.stderr)
             return
         if pid != 0:
-            self._children[os.pidfd_open(pid)] = pid
+            self._children[pidfd_open(pid)] = pid
             return
         try:
             self._become_replica(message, self._profile)
