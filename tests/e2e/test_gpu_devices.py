@@ -120,8 +120,8 @@ def test_a_replica_loads_the_driver_library_by_name(stoker):
         print(open("/proc/self/maps").read())
     """
 
-    assert "/usr/local/nvidia/lib64/libnvidia-ml.so" in run_python_in(stoker, "model", script)
-    run_in(stoker, "model", "touch /usr/local/nvidia/lib64/libnvidia-ml.so.1", succeeds=False)
+    assert "/run/stoker/nvidia/lib64/libnvidia-ml.so" in run_python_in(stoker, "model", script)
+    run_in(stoker, "model", "touch /run/stoker/nvidia/lib64/libnvidia-ml.so.1", succeeds=False)
 
 
 def test_a_forked_replica_opens_the_gpu_that_it_was_given_and_not_the_templates(stoker):

@@ -173,12 +173,13 @@ def test_the_process_limit_is_enforced(stoker):
     # Reaching the real limit would take thousands of processes; a lower one shows that this cgroup binds.
     limit.write_text("20")
     script = """
-        import _thread, time
+        import _thread, os, time
         try:
             for started in range(100):
                 _thread.start_new_thread(time.sleep, (60,))
         except RuntimeError:
-            print(started)
+            print(started, flush=True)
+        os._exit(0)  # Python 3.11 can crash when it finalises under threads that have only just started
     """
 
     assert 0 < int(run_python_in(stoker, "capped", script)) < 20

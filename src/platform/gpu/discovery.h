@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 #include "core/model/gpu.h"
-#include "platform/os/device_node.h"
+#include "core/model/device_node.h"
 #include "platform/os/file.h"
 
 namespace stoker {
@@ -44,7 +44,7 @@ Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_
 // "0-3" or "0,2".
 Result<std::set<int>> parse_gpu_indexes(std::string_view text);
 
-// The driver's own files, for a sandbox to see at /usr/local/nvidia: lib64 has its libraries with the links
+// The driver's own files, for a sandbox to see at /run/stoker/nvidia: lib64 has its libraries with the links
 // that ldconfig would make, and bin has nvidia-smi. The folder is made below `parent` once for each driver
 // version, and anyone may read it. No hook runs, and nothing of an image is read.
 Result<Path> stage_driver_files(const GpuInventory& inventory, const Path& parent);

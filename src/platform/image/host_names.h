@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 #include "platform/image/host_view.h"
-#include "platform/os/host_service.h"
+#include "core/model/host_service.h"
 
 // How this machine turns names into addresses, in the form that a sandbox needs.
 namespace stoker {

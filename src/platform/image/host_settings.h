@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 #include "platform/os/file.h"
-#include "platform/os/host_service.h"
+#include "core/model/host_service.h"
 #include "platform/os/process.h"
 
 namespace stoker {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "platform/os/host_service.h"
+#include "core/model/host_service.h"
 
 namespace stoker {
 

@@ -7,7 +7,7 @@
 #include "base/result.h"
 #include "platform/os/event_loop.h"
 #include "platform/os/fd.h"
-#include "platform/os/host_service.h"
+#include "core/model/host_service.h"
 
 namespace stoker {
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t kReadSize = 65536;
 constexpr int kMaxFinalReads = 32;  // a pipe holds 1 MiB at most
-// A flood is read at this pace, since the keeper's time is nobody's to spend.
+// A flood is read at this pace, since the keeper's time is not the tenant's to spend.
+constexpr std::size_t kBytesBetweenPauses = 2 * kReadSize;
 constexpr Duration kFloodPause = 10ms;
 
 bool continues_a_character(char byte) {
@@ -43,7 +44,8 @@ void OutputPipe::wait() {
     if (read_some() == Read::End) {
       return;
     }
-    if (handlers_.should_slow_down()) {
+    if (bytes_since_pause_ >= kBytesBetweenPauses && handlers_.should_slow_down()) {
+      bytes_since_pause_ = 0;
       pause_.after(kFloodPause, [this] { wait(); });
     } else {
       wait();
@@ -65,6 +67,7 @@ OutputPipe::Read OutputPipe::read_some() {
   if (count <= 0) {
     return count < 0 && (errno == EAGAIN || errno == EINTR) ? Read::Nothing : Read::End;
   }
+  bytes_since_pause_ += static_cast<std::size_t>(count);
   for (const char byte : std::string_view(buffer.data(), static_cast<std::size_t>(count))) {
     if (byte != '\n' && byte != '\r') {
       line_ += byte;

@@ -40,6 +40,7 @@ class OutputPipe {
   Timer pause_;
   Handlers handlers_;
   std::string line_;
+  std::size_t bytes_since_pause_ = 0;
   bool after_return_ = false;
 };
 

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "core/model/host_service.h"
