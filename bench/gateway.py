@@ -1,4 +1,4 @@
-"""Measures the gateway's CPU for a warm call beside nginx's, and what `stoker up` costs idle and under a queue.
+"""Measures the gateway's CPU for a warm call beside nginx's, and the cost of idling and of a long queue.
 
 Both proxies serve the same backend, an nginx deployed as an endpoint, and take turns under the same wrk load.
 The nginx proxy and its wrk run in that replica's network namespace, which is the only way to its port.
@@ -165,7 +165,9 @@ def measure_queue(stoker: Stoker) -> None:
     with contextlib.ExitStack() as callers:
         # The first takes the replica's only slot.
         for _ in range(1 + WAITING_CALLS):
-            callers.enter_context(socket.create_connection(("127.0.0.1", GATEWAY_PORT))).sendall(call.encode())
+            callers.enter_context(socket.create_connection(("127.0.0.1", GATEWAY_PORT))).sendall(
+                call.encode()
+            )
         wait_until_equal(lambda: stoker.endpoint("stuck")["queued"], WAITING_CALLS)
         added = resident_mb(stoker.pid) - before
     stoker.cli("endpoint", "delete", "stuck")
@@ -212,7 +214,9 @@ def main() -> None:
     with stoker_up(arguments.executable.resolve()) as stoker:
         start = 'echo "$CONFIG" > /tmp/nginx.conf && exec /usr/sbin/nginx -e stderr -c /tmp/nginx.conf'
         config = {"CONFIG": nginx_config(Path("/tmp"), BACKEND)}
-        stoker.deploy("backend", command=["sh", "-c", start], env=config, concurrency=max(arguments.connections))
+        stoker.deploy(
+            "backend", command=["sh", "-c", start], env=config, concurrency=max(arguments.connections)
+        )
         measure_idle(stoker, arguments.idle)
         measure_queue(stoker)
         measure_calls(stoker, arguments.connections, arguments.rounds, arguments.seconds)

@@ -25,9 +25,9 @@ using Handle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 Handle make_handle() {
-  static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   Handle handle(curl_easy_init(), curl_easy_cleanup);
-  CHECK(kStarted == CURLE_OK && handle);
+  CHECK(started == CURLE_OK && handle);
   return handle;
 }
 

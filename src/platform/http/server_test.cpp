@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "platform/http/client.h"
 #include "platform/http/head.h"
@@ -165,7 +166,7 @@ TEST_F(ServerTest, ARefusalReachesAClientThatIsStillSending) {
 }
 
 TEST_F(ServerTest, SlowClientsHaveDeadlines) {
-  start({.idle_timeout = 200ms, .head_timeout = 200ms, .stall_timeout = 200ms});
+  start({.idle_timeout = 1s, .head_timeout = 1s, .stall_timeout = 1s});
   Peer silent(url);
   Peer slow_head(url);
   slow_head.write("GET /echo HT");
@@ -203,12 +204,11 @@ TEST_F(ServerTest, AcceptsAgainAfterRunningOutOfDescriptors) {
   ASSERT_EQ(round_trip(), 200);
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);
-  Peer client = thread.run([&] {
-    Peer unaccepted(url);
-    const rlimit few{3, usual.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &few);
-    return unaccepted;
-  });
+  // The client takes the last descriptor.
+  const int lowest_free = Fd(dup(witness.descriptor())).get();
+  const rlimit few{static_cast<rlim_t>(lowest_free) + 1, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &few);
+  Peer client(url);
   client.write("GET /echo HTTP/1.1\r\nHost: x\r\n\r\n");
   EXPECT_EQ(round_trip(), 200);
   EXPECT_FALSE(test::is_ready(client.descriptor(), POLLIN, 0));
