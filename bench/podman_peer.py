@@ -23,7 +23,13 @@ class Podman:
         self._import_image()
         venv = paths.torch_python().parents[1]
         mounts = {"/usr": "/usr", venv: venv, paths.hf_home(): "/hf", self._copy_code(): "/app"}
-        settings = {"HF_HOME": "/hf", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": threads}
+        # The threads are set as Stoker's sandbox and runner set them.
+        settings = {
+            "HF_HOME": "/hf",
+            "HF_HUB_OFFLINE": "1",
+            "OMP_NUM_THREADS": threads,
+            "GOMP_SPINCOUNT": 1000,
+        }
         self._run_arguments = [
             *("--detach", "--name", CONTAINER, "--publish", f"127.0.0.1:{port}:{CONTAINER_PORT}"),
             # Podman would raise these limits, which needs a capability that some machines withhold.

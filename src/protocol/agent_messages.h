@@ -20,6 +20,7 @@ struct AgentHello {
   Node node;
   std::vector<ReplicaStatus> replicas;
   std::vector<Template> templates;
+  std::vector<RevisionId> revisions;  // whose files it keeps
 };
 
 struct TemplateChanged {

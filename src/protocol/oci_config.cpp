@@ -62,7 +62,9 @@ object seccomp() {
   array rules{
       object{{"names", words(kAllowedSyscalls)}, {"action", "SCMP_ACT_ALLOW"}},
       object{{"names", words("mount umount2 pivot_root chroot setns unshare")}, {"action", "SCMP_ACT_ERRNO"}},
-      // clone3 stays out, since a filter cannot read its flags.
+      // A filter cannot read clone3's flags. It has a rule because crun before 0.19 ignores the default's
+      // errno, and glibc falls back to clone only on this one.
+      object{{"names", words("clone3")}, {"action", "SCMP_ACT_ERRNO"}, {"errnoRet", ENOSYS}},
       allow_if("clone", {{"op", "SCMP_CMP_MASKED_EQ"}, {"value", kNewNamespace}, {"valueTwo", 0}}),
   };
   // Other families would load little-used kernel modules, or, like vsock, reach past the network namespace.

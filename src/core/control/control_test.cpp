@@ -147,9 +147,11 @@ TEST_F(Control, ADeployEndsWhenItsOwnOldReplicaHoldsTheOnlyGpu) {
   EndpointSpec pinned = spec("a", 1);
   pinned.scale.min_replicas = 1;
   const ReplicaId old = serve(pinned);
+  load("a", 3, {{old, 1}});
+  wait(1s);
   pinned.workload.command = {"newer"};
   deploy(pinned);
-  load("a", 0, {{.replica = old, .drained = true}});
+  load("a", 3, {{.replica = old, .drained = true}});
   end(old, ExitKind::Stopped);
   ready(started_.back());
   EXPECT_EQ(endpoint("a").current_revision().number, 2);

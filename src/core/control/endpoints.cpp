@@ -117,7 +117,7 @@ Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, Tier t
     }
   }
   if (to == Tier::Fresh) {
-    drop_templates(step, serving->id);
+    drop_templates(step, {serving->id});
   }
   return cooling;
 }

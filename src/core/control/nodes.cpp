@@ -75,18 +75,21 @@ void node_disconnected(Step step, NodeId node) {
   review_every_endpoint(step.state);
 }
 
+void revision_reported(Step step, NodeId node, RevisionId revision) {
+  const auto owner = step.state.revision_owners.find(revision);
+  if (owner == step.state.revision_owners.end() ||
+      step.state.endpoints.at(owner->second).revisions.at(revision).state > RevisionState::Serving) {
+    step.effects.commands.emplace_back(node, DropTemplate{revision, true});
+  }
+}
+
 void template_reported(Step step, NodeId node, const Template& status) {
-  const auto owner = step.state.revision_owners.find(status.revision);
-  if (owner == step.state.revision_owners.end()) {
-    step.effects.commands.emplace_back(node, DropTemplate{status.revision, true});
-    return;
+  revision_reported(step, node, status.revision);
+  if (const auto owner = step.state.revision_owners.find(status.revision);
+      owner != step.state.revision_owners.end()) {
+    step.state.templates[status.revision][node] = status;
+    step.state.changed.insert(owner->second);
   }
-  const bool is_new = step.state.templates[status.revision].insert_or_assign(node, status).second;
-  const RevisionState state = step.state.endpoints.at(owner->second).revisions.at(status.revision).state;
-  if (is_new && state > RevisionState::Serving) {
-    step.effects.commands.emplace_back(node, DropTemplate{status.revision, true});
-  }
-  step.state.changed.insert(owner->second);
 }
 
 void template_gone(Step step, NodeId node, RevisionId revision) {

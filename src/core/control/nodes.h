@@ -12,6 +12,9 @@ void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus
 // Its replicas get no calls, but keep their allocations: they may well be running.
 void node_disconnected(Step step, NodeId node);
 
+// Has the node drop the files of a revision that will never run again.
+void revision_reported(Step step, NodeId node, RevisionId revision);
+
 void template_reported(Step step, NodeId node, const Template& status);
 void template_gone(Step step, NodeId node, RevisionId revision);
 

@@ -20,10 +20,7 @@ void close(Step step, EndpointControl& control, RevisionId id, RevisionState fin
       wind_down(step, replica);
     }
   }
-  // A node may remember a revision for which it holds no template.
-  for (const auto& [node, ledger] : step.state.cluster) {
-    step.effects.commands.emplace_back(node, DropTemplate{id, true});
-  }
+  drop_templates(step, {.revision = id, .for_good = true});
 }
 
 }  // namespace
@@ -59,11 +56,10 @@ void retire(Step step, EndpointControl& control, RevisionId id) {
   close(step, control, id, RevisionState::Retired);
 }
 
-void drop_templates(Step step, RevisionId id) {
-  if (const auto held = step.state.templates.find(id); held != step.state.templates.end()) {
-    for (const auto& [node, status] : held->second) {
-      step.effects.commands.emplace_back(node, DropTemplate{id});
-    }
+// Every node is told, since one may have a template or files that it has not reported.
+void drop_templates(Step step, const DropTemplate& drop) {
+  for (const auto& [node, ledger] : step.state.cluster) {
+    step.effects.commands.emplace_back(node, drop);
   }
 }
 

@@ -13,7 +13,7 @@ void promote(Step step, EndpointControl& control, RevisionId id);
 void abandon(Step step, EndpointControl& control, RevisionId id, std::string reason);
 void retire(Step step, EndpointControl& control, RevisionId id);
 
-void drop_templates(Step step, RevisionId id);
+void drop_templates(Step step, const DropTemplate& drop);
 
 // Lets go of the revisions that nothing refers to. They stay in the store.
 void forget_old_revisions(State& state, EndpointControl& control);

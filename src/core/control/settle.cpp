@@ -110,12 +110,18 @@ std::vector<sched::Demand> demands_of(const State& state) {
         }
       }
       const int first = usage_of(control, revision).replicas == 0 ? 1 : 0;
+      // A revision that gave way to its successor must not take the room back.
+      const Revision* successor = control.revision_in(RevisionState::Starting);
+      const bool gives_way =
+          successor != nullptr && successor->id != revision && control.wants.contains(successor->id);
+      const Time since =
+          gives_way ? std::max(want.since, control.wants.at(successor->id).since + 1us) : want.since;
       if (first == 1) {
-        in_order.emplace(std::pair(false, want.since), demand);
+        in_order.emplace(std::pair(false, since), demand);
       }
       if (want.count > first) {
         demand.count = want.count - first;
-        in_order.emplace(std::pair(true, want.since), demand);
+        in_order.emplace(std::pair(true, since), demand);
       }
     }
   }

@@ -47,9 +47,10 @@ struct SandboxConfig {
   EndpointId endpoint;
   RevisionId revision;
 
-  std::string runtime;                        // the OCI runtime's path
-  std::string runtime_state;                  // a folder for it
-  std::string init;                           // the first process's path on the node
+  std::string machine_fingerprint;  // of what the node gave it; it takes no new replica once that changes
+  std::string runtime;              // the OCI runtime's path
+  std::string runtime_state;        // a folder for it
+  std::string init;                 // the first process's path on the node
   std::map<std::string, std::string> cgroup;  // the parent of its cgroups
   std::string link;
   std::string subnet;

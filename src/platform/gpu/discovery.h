@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/result.h"
-#include "core/model/gpu.h"
 #include "core/model/device_node.h"
+#include "core/model/gpu.h"
 #include "platform/os/file.h"
 
 namespace stoker {

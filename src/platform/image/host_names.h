@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/result.h"
-#include "platform/image/host_view.h"
 #include "core/model/host_service.h"
+#include "platform/image/host_view.h"
 
 // How this machine turns names into addresses, in the form that a sandbox needs.
 namespace stoker {

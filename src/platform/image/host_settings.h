@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/result.h"
-#include "platform/os/file.h"
 #include "core/model/host_service.h"
+#include "platform/os/file.h"
 #include "platform/os/process.h"
 
 namespace stoker {

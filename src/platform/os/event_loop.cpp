@@ -50,7 +50,12 @@ void EventLoop::post(Task task) {
 void EventLoop::on_signals(std::initializer_list<int> signals, std::function<void(int)> handler) {
   state_->signals = std::make_unique<asio::signal_set>(state_->context);
   for (const int signal : signals) {
-    state_->signals->add(signal);
+    // Under nohup a hang-up is ignored, and must stay so.
+    struct sigaction inherited{};
+    sigaction(signal, nullptr, &inherited);
+    if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) {
+      state_->signals->add(signal);
+    }
   }
   state_->signal_handler = std::move(handler);
   state_->wait_for_signal();

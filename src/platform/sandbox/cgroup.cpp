@@ -171,6 +171,11 @@ std::vector<pid_t> Cgroup::processes() const {
   return pids;
 }
 
+// v2 stops listing a process while its last thread may still be closing a GPU.
+bool Cgroup::populated() const {
+  return is_v2() ? read_counter(file("", "cgroup.events"), "populated") != 0 : !processes().empty();
+}
+
 void Cgroup::kill() const {
   if (is_v2() && write_number(file("", "cgroup.kill"), 1)) {
     return;

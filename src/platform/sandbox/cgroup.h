@@ -52,8 +52,8 @@ class Cgroup {
   Bytes memory_used() const;  // without the page cache, which the kernel can take back
   bool ran_out_of_memory() const;
 
-  std::vector<pid_t> processes() const;
-  void kill() const;  // signals them; ask `processes` whether they are gone
+  bool populated() const;
+  void kill() const;  // signals its processes; ask `populated` whether they are gone
 
   // Kills what is in it, waits a little for that, and removes it. Fine if it is gone.
   Result<> destroy() const;
@@ -61,6 +61,7 @@ class Cgroup {
  private:
   Path file(const std::string& controller, const std::string& name) const;
   bool has_capped_ancestor(std::int64_t quota_us) const;
+  std::vector<pid_t> processes() const;
 
   Folders folders_;
 };

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/result.h"
+#include "core/model/host_service.h"
 #include "platform/os/event_loop.h"
 #include "platform/os/fd.h"
-#include "core/model/host_service.h"
 
 namespace stoker {
 

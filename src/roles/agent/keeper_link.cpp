@@ -70,6 +70,7 @@ void KeeperLink::receive(std::string_view line) {
 }
 
 void KeeperLink::remove(std::string failure) {
+  removing_ = true;
   stream_.reset();
   const auto clear_up = [&machine = services_.machine, id = id_,
                          child = std::exchange(child_, 0)]() -> Result<std::string> {

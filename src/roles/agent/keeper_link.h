@@ -41,6 +41,7 @@ class KeeperLink {
 
   // Ends the sandbox without asking its keeper. Not while it is being set up.
   void remove(std::string failure);
+  bool removing() const { return removing_; }
 
  private:
   Result<> spawn_keeper();
@@ -53,6 +54,7 @@ class KeeperLink {
   std::optional<LineStream> stream_;
   std::deque<std::string> held_;
   pid_t child_ = 0;
+  bool removing_ = false;
   Timer retry_;
 };
 

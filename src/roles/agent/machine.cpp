@@ -85,6 +85,20 @@ Result<> unpack_programs(Machine& machine) {
   return make_folder(machine.folder / "runtime");
 }
 
+std::string fingerprint_of(const Machine& machine) {
+  const HostSettings& settings = machine.settings;
+  std::string text = fmt::format("{} {} {} {} {} {} {}", machine.init, machine.sdk,
+                                 machine.driver_files.value_or(""), machine.options.sandbox_subnet,
+                                 settings.resolv_conf, settings.hosts, settings.certificates);
+  for (const auto& [name, value] : settings.environment) {
+    text += fmt::format(" {}={}", name, value);
+  }
+  for (const NodeGpu& gpu : machine.inventory.gpus) {
+    text += fmt::format(" {}:{}", gpu.gpu.uuid, gpu.device.value_or(DeviceNode{}).path);
+  }
+  return sha256(text);
+}
+
 Result<> claim(const Machine& machine) {
   const Cgroup parent(machine.identity.cgroup);
   TRY(parent.create());
@@ -106,6 +120,7 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
   TRY(make_folder(machine.folder, 0700));
   TRY(make_folder(machine.sandboxes()));
   TRY(unpack_programs(machine));
+  machine.fingerprint = fingerprint_of(machine);
   machine.identity = TRY(load_identity(machine.folder / "identity.json"));
 
   const Bytes memory = memory_figure("MemTotal");

@@ -28,7 +28,8 @@ struct Machine {
   SandboxFolder sandbox_folder(SandboxId sandbox) const {
     return SandboxFolder(sandboxes() / sandbox.text());
   }
-  Path revision_folder(RevisionId revision) const { return folder / "revisions" / revision.text(); }
+  Path revisions() const { return folder / "revisions"; }
+  Path revision_folder(RevisionId revision) const { return revisions() / revision.text(); }
   Path tenant_folder(TenantId tenant) const { return folder / "tenants" / tenant.text(); }
 
   // The device nodes that this allocation may open.
@@ -47,6 +48,7 @@ struct Machine {
   Path init;
   Path sdk;
   std::optional<Path> driver_files;
+  std::string fingerprint;  // of all here that goes into a sandbox
 };
 
 }  // namespace stoker

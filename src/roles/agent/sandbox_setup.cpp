@@ -39,6 +39,7 @@ Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const St
                        .tenant = start.tenant.id,
                        .endpoint = start.endpoint,
                        .revision = start.revision,
+                       .machine_fingerprint = machine.fingerprint,
                        .runtime = machine.runtime,
                        .runtime_state = machine.folder / "runtime",
                        .init = machine.init,
@@ -76,6 +77,8 @@ Result<> add_storage(SandboxConfig& config, const Machine& machine, const Worklo
     TRY(mount_lasting_folder(config, tenant / "huggingface", kHuggingFacePath));
   }
   config.env["HF_HOME"] = kHuggingFacePath;
+  // Its telemetry asks the hub for a list as a model loads, even when the weights are in the cache.
+  config.env.try_emplace("HF_HUB_DISABLE_TELEMETRY", "1");
   for (const auto& [path, volume] : workload.volumes) {
     TRY(mount_lasting_folder(config, tenant / "volumes" / volume, path));
   }

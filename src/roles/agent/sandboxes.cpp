@@ -50,6 +50,7 @@ Result<> Sandboxes::adopt(Task done) {
     Sandbox& sandbox =
         add(*id, config ? config->kind : SandboxKind::Server, config ? config->revision : RevisionId{});
     sandbox.synced = false;
+    sandbox.outdated = config && config->machine_fingerprint != services_.machine.fingerprint;
     sandbox.link->reconnect();
   }
   when_adopted_ = std::move(done);
@@ -83,12 +84,19 @@ AgentHello Sandboxes::hello() const {
       hello.templates.push_back(*sandbox.template_status);
     }
   }
+  for (const std::string& name :
+       list_folder(services_.machine.revisions()).value_or(std::vector<std::string>())) {
+    if (const std::optional<RevisionId> revision = RevisionId::parse(name)) {
+      hello.revisions.push_back(*revision);
+    }
+  }
   return hello;
 }
 
 std::optional<SandboxId> Sandboxes::open_sandbox_of(RevisionId revision) const {
   for (const auto& [id, sandbox] : sandboxes_) {
-    if (sandbox.revision == revision && sandbox.kind == SandboxKind::Python && !sandbox.retiring) {
+    if (sandbox.revision == revision && sandbox.kind == SandboxKind::Python && !sandbox.retiring &&
+        !sandbox.link->removing()) {
       return id;
     }
   }
@@ -277,7 +285,7 @@ void Sandboxes::heard(SandboxId id, const KeeperSynced& synced) {
   }
   // The last agent may have died before it could give this keeper a replica.
   const bool unused = sandbox.kind != SandboxKind::Python || !sandbox.template_status;
-  if (synced.retiring || unused) {
+  if (synced.retiring || unused || sandbox.outdated) {
     retire(sandbox);
   }
   check_adopted();

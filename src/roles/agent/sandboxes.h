@@ -37,6 +37,7 @@ class Sandboxes {
     std::map<ReplicaId, RunReplica> waiting_for_image;
     bool has_image = true;
     bool synced = true;
+    bool outdated = false;
     bool retiring = false;
     bool forget_revision = false;
     std::optional<Template> template_status;

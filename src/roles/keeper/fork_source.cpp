@@ -69,9 +69,13 @@ void ForkSource::want_spare() {
 }
 
 void ForkSource::only_fresh_worked(const std::string& fork_failure) {
-  if (++fork_failures_ > kForkFailuresTolerated && verdict_.mode != ForkMode::Never) {
+  if (has_failed_too_often() && verdict_.mode != ForkMode::Never) {
     step_down(fmt::format("forked replicas fail where fresh ones start: {}", fork_failure));
   }
+}
+
+bool ForkSource::has_failed_too_often() {
+  return ++fork_failures_ > kForkFailuresTolerated;
 }
 
 bool ForkSource::borrows_from(ReplicaId replica) const {
@@ -83,9 +87,13 @@ bool ForkSource::borrows_from(ReplicaId replica) const {
 
 void ForkSource::give_back(ReplicaId replica) {
   if (borrows_from(replica)) {
-    ending_on_purpose_ = true;
-    template_->kill();
+    end_template();
   }
+}
+
+void ForkSource::end_template() {
+  ending_on_purpose_ = true;
+  template_->kill();
 }
 
 Template ForkSource::status() const {
@@ -172,7 +180,13 @@ void ForkSource::receive(const runner::FromRunner& message) {
   if (const auto* done = std::get_if<runner::Prepared>(&message)) {
     prepared(done->modules);
   } else if (const auto* unsafe = std::get_if<runner::Unsafe>(&message)) {
-    step_down(unsafe->reason);
+    // A first snapshot may have downloaded its weights, and a downloader leaves threads that the next will
+    // not.
+    if (verdict_.mode == ForkMode::Snapshot && !std::exchange(snapshot_retried_, true)) {
+      end_template();
+    } else {
+      step_down(unsafe->reason);
+    }
   }
 }
 
@@ -206,8 +220,7 @@ void ForkSource::step_down(const std::string& reason) {
                                                    : "the snapshot cannot be used",
                   verdict_.reason));
   if (template_) {
-    ending_on_purpose_ = true;
-    template_->kill();
+    end_template();
   }
   on_change_();
 }
@@ -237,7 +250,7 @@ void ForkSource::template_gone(const ProcessEnd& end) {
       for (Waiter& waiter : std::exchange(waiters_, {})) {
         waiter.request.done({.failure = end.raised.empty() ? std::nullopt : std::optional(end)});
       }
-    } else if (was_preparing) {
+    } else if (was_preparing && has_failed_too_often()) {
       step_down(fmt::format("the template ended while importing: {}", cause));
     }
   }

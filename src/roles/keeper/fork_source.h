@@ -68,7 +68,9 @@ class ForkSource {
   void receive(const runner::FromRunner& message);
   void prepared(int modules);
   void template_gone(const ProcessEnd& end);
+  bool has_failed_too_often();  // counts this failure
   void step_down(const std::string& reason);
+  void end_template();
   std::unique_ptr<Process> fork_spare();
   void discard_spare();
 
@@ -77,6 +79,7 @@ class ForkSource {
   ForkVerdict verdict_;
   std::string loss_;  // why the last template ended, if nobody meant it to
   int fork_failures_ = 0;
+  bool snapshot_retried_ = false;
 
   std::unique_ptr<Process> template_;
   bool ending_on_purpose_ = false;

@@ -11,7 +11,7 @@
 namespace stoker {
 
 // A sandbox's output, held until the server has stored it. When more than kCapacity waits, the oldest lines
-// go, and a line in their place says so: a replica never blocks on its log.
+// go, and a line in their place says so: a replica does not wait for a server that is away.
 class LogBuffer {
  public:
   static constexpr Bytes kCapacity = mebibytes(2);

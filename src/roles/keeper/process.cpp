@@ -219,7 +219,7 @@ void Process::await_end(Duration waited) {
     end_.wait_status = zombie_status(pid_);
   }
   const bool status_may_come = pid_ != 0 && !end_.wait_status && waited < kStatusPatience;
-  if (status_may_come || !cgroup_.processes().empty()) {
+  if (status_may_come || cgroup_.populated()) {
     const Duration pause = std::clamp<Duration>(waited / 8, 1ms, 1s);
     timer_.after(pause, [this, waited = waited + pause] { await_end(waited); });
     return;

@@ -40,6 +40,9 @@ void AgentLinks::handle(NodeId node, AgentHello& hello) {
   links_.at(node).greeted = true;
   control_.observe([&](control::Step step) {
     control::node_connected(step, hello.node, hello.replicas, hello.templates);
+    for (const RevisionId revision : hello.revisions) {
+      control::revision_reported(step, node, revision);
+    }
   });
 }
 

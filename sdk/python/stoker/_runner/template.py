@@ -12,7 +12,7 @@ import sys
 import weakref
 from typing import Any, NoReturn
 
-from . import ending, gpu, record, restart, shared, threads
+from . import ending, gpu, holes, primers, record, restart, shared, threads
 from .application import Application, start_failure
 from .bytecode import Precompiled
 from .channel import KEEPER_FD, Channel, Message
@@ -106,6 +106,7 @@ class Template:
             print(f"stoker: replicas start more slowly, because {volatile_reason(listed)}", file=sys.stderr)
         self._precompiled.add(listed.own.items())
         self._watcher.patterns.precompile(listed.patterns - self._watcher.patterns.noted)
+        primers.prime_imported_libraries()
         self._watcher.catch_up(listed)
 
     def _settle(self) -> None:
@@ -130,6 +131,7 @@ class Template:
         del objects
         # A collection in a child would otherwise write to, and so copy, every page that holds an object.
         gc.freeze()
+        holes.fill()
         self._profile = PageProfile()
 
     def _take_signals(self) -> None:
