@@ -3,9 +3,12 @@
 A start may take ten minutes and a command here only half of one, so none passes by timing out.
 """
 
+import contextlib
+import os
 import re
 import shutil
 import socket
+import sqlite3
 import subprocess
 
 import pytest
@@ -213,3 +216,27 @@ def test_no_server_to_talk_to(launcher):
     message = absent.as_tenant("default", "any").cli("endpoint", "list", status=1).stderr
 
     assert_explains(message, cause=absent.listen, next_step="stoker up")
+
+
+def test_a_sandbox_that_cannot_be_set_up_fails_the_start(launcher, tmp_path):
+    crun = tmp_path / "crun"
+    crun.write_text("#!/bin/sh\necho 'cannot load the seccomp filter' >&2\nexit 1\n")
+    crun.chmod(0o755)
+    instance = launcher.start(env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+
+    message = instance.admin.cli("deploy", server_spec("web"), status=1).stderr
+
+    assert_explains(message, cause="cannot load the seccomp filter", next_step="stoker doctor")
+    instance.wait_for_no_leftovers()
+
+
+def test_warm_calls_go_on_while_the_database_cannot_be_written(instance, stoker):
+    deploy_server(stoker, "web")
+    with contextlib.closing(sqlite3.connect(instance.data_dir / "stoker.db")) as other_writer:
+        other_writer.execute("BEGIN IMMEDIATE")
+
+        message = stoker.cli("deploy", server_spec("late"), status=1).stderr
+
+        assert_explains(message, cause="database is locked", next_step="tried again")
+        assert stoker.call("web").status_code == 200
+    wait_for(lambda: stoker.replicas("late", "ready"), "the held deploy to go through")

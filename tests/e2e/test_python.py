@@ -219,3 +219,26 @@ def test_the_sdk_calls_a_deployed_function(stoker):
     )
 
     assert output == "2 1\n"
+
+
+def test_a_download_that_leaves_threads_does_not_cost_the_snapshot(stoker):
+    code = """
+        import os, threading, stoker
+
+        @stoker.cls(volumes={"/weights": "downloaded"})
+        class Downloader:
+            @stoker.enter(snapshot=True)
+            def load(self):
+                if not os.path.exists("/weights/model"):
+                    threading.Thread(target=threading.Event().wait, daemon=True).start()
+                    open("/weights/model", "w").close()
+
+            @stoker.method()
+            def answer(self):
+                return 42
+    """
+    deploy_python(stoker, code)
+
+    assert forked_result(stoker, "downloader", "answer") == 42
+    (template,) = stoker.endpoint("downloader")["templates"]
+    assert template["snapshot"]

@@ -174,3 +174,31 @@ def test_a_killed_keeper_takes_its_sandbox_with_it(launcher, stoker_is_down):
     assert not is_running(replica["pid"])
     wait_until_equal(instance.leftovers, set())
     assert stoker.result("web")["replica"] != replica["id"]
+
+
+def test_a_template_made_under_other_gpus_serves_on_but_forks_no_more(launcher):
+    instance = launcher.start("--simulate-gpus", "1xL4")
+    stoker = instance.admin
+    deploy_python(stoker, COUNTER)
+    template = stoker.result("counter/count")["template"]
+
+    instance.stop(signal.SIGTERM)
+    instance.arguments[-1] = "2xL4"
+    instance.start()
+
+    assert stoker.result("counter/count") == {"calls": 2, "template": template}
+    stoker.cool("counter", "fork")
+    assert stoker.result("counter/count")["template"] != template
+
+
+def test_a_hang_up_does_not_stop_it_under_nohup(launcher):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        instance = launcher.start()
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+    instance.send_signal(signal.SIGHUP)
+
+    deploy_server(instance.admin, "web")
+    assert tier_of(instance.admin.call("web")) == "warm"

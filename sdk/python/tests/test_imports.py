@@ -199,3 +199,14 @@ table = [re.compile(f"a{n}+", re.I) for n in range(600)]
     fresh.call(code="re.compile('callers-data') and __import__('decimal').MAX_PREC")
     fresh.expect("learned")
     assert "callers-data" not in box.record.read_text()
+
+
+def test_a_childs_new_objects_do_not_scatter_over_the_gaps_in_the_template(sandbox):
+    library = "kept = [bytes(200) for _ in range(80_000)][::2]"
+    box = sandbox("import holey" + EVALUATE, site={"holey.py": library})
+    among_the_old = (
+        "len({id(new) >> 12 for new in [bytes(200) for _ in range(20_000)]}"
+        " & {id(old) >> 12 for old in holey.kept})"
+    )
+    assert box.learn().call(code=among_the_old) > 1000
+    assert box.template().fork().serve().call(code=among_the_old) < 100

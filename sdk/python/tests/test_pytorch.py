@@ -143,3 +143,17 @@ def test_minilm_gives_the_librarys_own_embedding_in_every_tier(tmp_path, python)
                 child = template.fork().stand_by().serve()
                 assert child.call("embed", text=TEXT) == expected
                 assert child.stop() == 0
+
+
+def test_the_template_builds_the_table_that_transformers_would_build_in_each_replica(sandbox, python):
+    source = """
+        import stoker
+        from transformers import conversion_mapping
+
+        @stoker.function()
+        def handler():
+            return conversion_mapping._checkpoint_conversion_mapping_cache is not None
+    """
+    box = sandbox(source, python=python)
+    assert box.learn().call() is False
+    assert box.template().fork().serve().call() is True

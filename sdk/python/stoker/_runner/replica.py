@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import signal
 import socket
@@ -17,14 +16,12 @@ from . import ending, restart
 from .application import Application, start_failure
 from .calls import Calls
 from .channel import Channel, Message
+from .collector import StartingCollector
 from .server import Server
 from .watcher import Watcher
 
 if TYPE_CHECKING:
     from .child import Inheritance
-
-# A start makes many objects and little garbage, so the collector rarely runs until the first answer.
-START_GC_THRESHOLD = 100_000
 
 
 class Replica:
@@ -40,7 +37,7 @@ class Replica:
         self._watcher = watcher
         self._inheritance = inheritance
         self._phases: list[dict[str, object]] = []
-        self._usual_gc_threshold = gc.get_threshold()[0]
+        self._collector = StartingCollector()
         self._answered = False
         self._terminated = False
 
@@ -72,7 +69,6 @@ class Replica:
 
     def _start(self, message: Message) -> Server:
         with self._phase("setup"):
-            gc.set_threshold(START_GC_THRESHOLD)
             os.environ.update(message.fields.get("env") or {})
             if "tempfile" in sys.modules and "TMPDIR" in (message.fields.get("env") or {}):
                 sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
@@ -137,8 +133,7 @@ class Replica:
 
     def _after_answer(self, status: int) -> None:
         if not self._answered:
-            if gc.get_threshold()[0] == START_GC_THRESHOLD:
-                gc.set_threshold(self._usual_gc_threshold)
+            self._collector.end()
             self._answered = status == 200
             if self._answered and self._inheritance is not None:
                 self._inheritance.after_first_result()

@@ -17,6 +17,7 @@ from .application import Application, start_failure
 from .bytecode import Precompiled
 from .channel import KEEPER_FD, Channel, Message
 from .child import Inheritance
+from .collector import StartingCollector
 from .hooks import AfterImport
 from .native import Unsafe, libc, pidfd_open
 from .pages import PageProfile
@@ -79,7 +80,9 @@ class Template:
         self._profile = self._shared = None
         gc.unfreeze()
         try:
+            collector = StartingCollector()
             self._load(message)
+            collector.end()
             self._settle()
         except Unsafe as unsafe:
             self._channel.send("unsafe", reason=str(unsafe))
