@@ -1,4 +1,4 @@
-# Boost is linked statically and fmt and spdlog are header-only, so that one build runs on the next Debian too.
+# Boost, yaml-cpp, fmt and spdlog go into the executable, so that one build runs on the next Debian too.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(Boost_USE_STATIC_LIBS ON)
@@ -11,6 +11,14 @@ find_path(SPDLOG_HEADERS spdlog/spdlog.h REQUIRED)
 find_library(YAML_CPP NAMES libyaml-cpp.a yaml-cpp REQUIRED)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
+
+if(fmt_VERSION VERSION_LESS 11)
+  add_library(stoker_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt_once.cpp)
+  target_include_directories(stoker_fmt SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  add_library(stoker_fmt INTERFACE)
+  target_link_libraries(stoker_fmt INTERFACE fmt::fmt-header-only)
+endif()
 
 if(STOKER_TESTS)
   find_package(GTest CONFIG REQUIRED)

@@ -1,5 +1,5 @@
 # One target a folder, in the order in which includes may point: each uses only those above it.
-stoker_folder(base USES fmt::fmt-header-only)
+stoker_folder(base USES stoker_fmt)
 target_compile_definitions(base PUBLIC STOKER_VERSION="${PROJECT_VERSION}")
 file(GLOB_RECURSE sdk_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sdk/python/stoker/*.py)
 stoker_embed(base embedded_sdk ROOT ${PROJECT_SOURCE_DIR}/sdk/python FILES ${sdk_files})

@@ -7,7 +7,7 @@
 #include "base/units.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming)
 }
 
 namespace stoker {

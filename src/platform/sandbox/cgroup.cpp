@@ -108,7 +108,7 @@ Result<> Cgroup::limit(const CgroupLimits& limits) const {
     return write_if_there(file("memory", "memory.swap.max"), 0);
   }
   // v1 refuses a quota above an ancestor's, which then is the tighter cap anyway.
-  const Result<> capped = write_number(file("cpu", "cpu.cfs_quota_us"), quota_us);
+  Result<> capped = write_number(file("cpu", "cpu.cfs_quota_us"), quota_us);
   if (!capped && !has_capped_ancestor(quota_us)) {
     return capped;
   }

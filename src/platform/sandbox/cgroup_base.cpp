@@ -12,7 +12,7 @@
 namespace stoker {
 namespace {
 
-constexpr std::string_view kRoot = "/sys/fs/cgroup";
+constexpr const char* kRoot = "/sys/fs/cgroup";
 
 bool lists(std::string_view text, char separator, std::string_view word) {
   const std::vector<std::string_view> words = split(trim(text), separator);
@@ -60,7 +60,7 @@ Result<Cgroup> find_v2_base() {
 
 Result<Cgroup> Cgroup::find_base() {
   struct statfs root{};
-  TRY(check_call(statfs(kRoot.data(), &root), "find {}", kRoot));
+  TRY(check_call(statfs(kRoot, &root), "find {}", kRoot));
   if (root.f_type == CGROUP2_SUPER_MAGIC) {
     return find_v2_base();
   }

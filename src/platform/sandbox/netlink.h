@@ -9,7 +9,7 @@
 #include "platform/os/fd.h"
 #include "platform/sandbox/subnet.h"
 
-struct nlmsghdr;
+struct nlmsghdr;  // NOLINT(readability-identifier-naming)
 
 namespace stoker {
 

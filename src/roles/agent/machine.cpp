@@ -144,7 +144,7 @@ Result<> Machine::release() const {
   if (!TRY(list_folder(sandboxes())).empty()) {
     return {};
   }
-  const Result<> removed = Cgroup(identity.cgroup).destroy();
+  Result<> removed = Cgroup(identity.cgroup).destroy();
   TRY(remove_firewall(identity.instance));
   return removed;
 }
