@@ -1,5 +1,6 @@
-// fmt's implementation, compiled here once. Header-only, it would double the time to build most of our sources,
-// and Debian has no static library of it. These are the templates that fmt 9 and 10 expect their library to hold.
+// fmt's implementation, compiled here once. Header-only, it would double the time to build most of our
+// sources, and Debian has no static library of it. These are the templates that fmt 9 and 10 expect their
+// library to hold.
 
 #include <fmt/format-inl.h>
 

@@ -1,10 +1,20 @@
 #include "cli/api_client.h"
 
+#include <thread>
+
+#include "cli/console.h"
 #include "cli/settings.h"
 #include "cli/up.h"
 #include "core/model/name.h"
+#include "platform/os/clock.h"
 
 namespace stoker::cli {
+namespace {
+
+constexpr Duration kRestartPatience = 60s;
+constexpr Duration kRestartPoll = 200ms;
+
+}  // namespace
 
 Result<ApiClient> ApiClient::from_settings() {
   return ApiClient(TRY(find_login(current_environment(), Path(kDefaultDataDir) / "admin.token")));
@@ -13,7 +23,17 @@ Result<ApiClient> ApiClient::from_settings() {
 Result<std::string> ApiClient::fetch(http::Call call) {
   call.url = url_ + call.url;
   Result<http::Reply> reply = http_.send(call);
-  if (!reply && reply.error().code == ErrorCode::Unavailable) {
+  const auto is_away = [&] { return !reply && reply.error().code == ErrorCode::Unavailable; };
+  // A server that has answered before is probably restarting, and a read is safe to repeat.
+  if (is_away() && has_answered_ && call.method == "GET") {
+    print_progress("The server has gone away; waiting for it to come back");
+    for (const Time deadline = now() + kRestartPatience; is_away() && now() < deadline;) {
+      std::this_thread::sleep_for(kRestartPoll);
+      reply = http_.send(call);
+    }
+  }
+  has_answered_ = has_answered_ || reply.has_value();
+  if (is_away()) {
     return fail(ErrorCode::Unavailable,
                 "{}\nIf the server is not running, start it with: sudo stoker up\n"
                 "To use another one, set STOKER_URL or run: stoker login URL",

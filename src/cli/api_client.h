@@ -38,6 +38,7 @@ class ApiClient {
 
   std::string url_;
   http::Client http_;
+  bool has_answered_ = false;
 };
 
 // /v1/endpoints/NAME, if the name is valid.

@@ -122,7 +122,7 @@ std::string summary(const Outcome& outcome, const EndpointSpec& spec) {
   // By Python's convention only a class has a capital.
   const std::string& entry = spec.workload.python->entry;
   const bool is_class = std::isupper(static_cast<unsigned char>(entry[entry.find(':') + 1])) != 0;
-  return text + fmt::format(R"(  Try: stoker invoke {}{} --data '{{"ARGUMENT": "value"}}')", spec.name,
+  return text + fmt::format(R"(  Try: stoker invoke {}{} [--data '{{"ARGUMENT": "value"}}'])", spec.name,
                             is_class ? ".METHOD" : "");
 }
 

@@ -56,7 +56,11 @@ Result<> run_endpoint_delete(const EndpointOptions& options) {
 
 Result<> run_endpoint_cool(const EndpointOptions& options) {
   const std::string path = TRY(endpoint_path(options.name)) + "/cool";
-  const std::string request = to_json(api::CoolRequest{TRY(cooler_tier(options.tier))});
+  api::CoolRequest cooling;
+  if (options.tier) {
+    cooling.to = TRY(cooler_tier(*options.tier));
+  }
+  const std::string request = to_json(cooling);
   ApiClient server = TRY(ApiClient::from_settings());
   const std::string body =
       TRY(server.fetch({.method = "POST", .url = path, .body = request, .timeout = kMaxDrainWait}));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/result.h"
@@ -8,7 +9,7 @@ namespace stoker::cli {
 
 struct EndpointOptions {
   std::string name;
-  std::string tier = "fork";  // to cool to
+  std::optional<std::string> tier;  // to cool to
   bool json = false;
 };
 

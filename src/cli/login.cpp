@@ -30,7 +30,13 @@ Result<> run_login(const LoginOptions& options) {
   login.token = TRY(normal_token(options.token ? *options.token : TRY(read_token())));
 
   ApiClient server(login);
-  const std::string body = TRY(server.fetch({.url = "/v1/info"}));
+  const Result<std::string> answer = server.fetch({.url = "/v1/info"});
+  if (!answer && answer.error().code == ErrorCode::Unauthenticated) {
+    return fail(ErrorCode::Unauthenticated,
+                "{} refused the token. The administrator's is in admin.token, in the server's data folder",
+                login.url);
+  }
+  const std::string body = TRY(answer);
   const api::Info info = TRY(server.parse<api::Info>(body));
   if (info.tenant.empty()) {
     return fail(ErrorCode::InvalidInput, "{} is not Stoker's API; give the address that it listens on",

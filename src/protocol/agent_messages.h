@@ -14,7 +14,7 @@ namespace stoker {
 
 constexpr std::string_view kAgentProtocol = "stoker-agent/1";
 
-// The first message on each connection: everything that the node has.
+// Everything that the node has. Only logs may come before it on a connection.
 struct AgentHello {
   static constexpr std::string_view kType = "hello";
   Node node;

@@ -90,7 +90,7 @@ struct EndpointView {
 };
 
 struct CoolRequest {
-  Tier to = Tier::Fork;
+  std::optional<Tier> to;  // by default the fastest below warm that the endpoint has
 };
 
 struct LogPage {

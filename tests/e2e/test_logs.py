@@ -1,5 +1,6 @@
 """Logs are kept, bounded and followable."""
 
+import signal
 import subprocess
 
 from workloads import deploy_server
@@ -79,3 +80,19 @@ def test_a_replicas_text_cannot_drive_the_terminal(stoker):
     stoker.wait_for_log("web", "cleared")
 
     assert "\x1b" not in stoker.logs("web")
+
+
+def test_following_outlasts_a_restart(instance, stoker):
+    deploy_server(stoker, "web")
+    stoker.result("web/print", text="before")
+    command = [EXECUTABLE, "logs", "web", "-f"]
+
+    with subprocess.Popen(command, env=stoker.cli_environment, stdout=subprocess.PIPE, text=True) as follower:
+        try:
+            assert any("before" in line for line in follower.stdout)
+            instance.stop(signal.SIGKILL)
+            instance.start()
+            stoker.result("web/print", text="afterwards")
+            assert any("afterwards" in line for line in follower.stdout)
+        finally:
+            follower.kill()

@@ -162,3 +162,10 @@ def test_waiting_for_a_start_does_not_count_against_the_first_byte(stoker):
 
 def test_an_unknown_endpoint_is_not_found(stoker):
     assert "absent" in error_of(stoker.call("absent"), 404)["message"]
+
+
+def test_cooling_a_server_needs_no_tier(stoker):
+    deploy_server(stoker, "web")
+
+    assert "fresh" in stoker.cli("endpoint", "cool", "web").stdout
+    assert stoker.replicas("web") == []

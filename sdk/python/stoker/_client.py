@@ -34,6 +34,8 @@ class RemoteEndpoint:
         return RemoteEndpoint(self._name, method)
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
+        if self._method in ("map", "spawn"):
+            raise UsageError(f".{self._method}() is not supported by this version; use .remote(...)")
         raise UsageError(f"{self._name} runs remotely: call it with .remote(...)")
 
 

@@ -1,5 +1,7 @@
 """What a fork would carry over wrongly. test_pytorch.py has the hazards of the real libraries."""
 
+import gc
+
 import pytest
 
 EVALUATE = """
@@ -108,10 +110,10 @@ def test_each_child_has_its_own_temporary_folder_and_leaves_the_templates_alone(
 
 
 def test_the_collector_skips_inherited_objects_and_is_back_to_normal_after_the_first_call(sandbox):
-    box = sandbox("import gc\nusual = gc.get_threshold()" + EVALUATE)
+    box = sandbox("import gc" + EVALUATE)
     child = box.template(snapshot=True).fork().serve()
     assert child.call(code="gc.get_freeze_count()") > 1000
-    assert child.call(code="gc.isenabled() and gc.get_threshold() == usual")
+    assert child.call(code="gc.isenabled() and gc.get_threshold()") == list(gc.get_threshold())
 
 
 def test_cuda_may_be_loaded_in_a_template_but_not_initialised(sandbox, fake_driver):

@@ -33,7 +33,7 @@ Result<> check_can_cool(const Revision& serving, Tier to) {
   }
   if (to == Tier::Fork && !spec.workload.python) {
     return fail(ErrorCode::Conflict,
-                "{} is an HTTP server, and only Python functions and classes fork; cool it to fresh",
+                "{} is an HTTP server, and only Python functions and classes fork; use --to fresh",
                 spec.name);
   }
   if (spec.scale.min_replicas > 0) {
@@ -100,13 +100,14 @@ void finish_deleting(Step step, EndpointControl& control) {
   step.effects.routes[endpoint.id] = std::nullopt;
 }
 
-Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, Tier to) {
+Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, std::optional<Tier> asked) {
   EndpointControl& control = step.state.endpoints.at(TRY(step.state.id_of(tenant, name)));
   const Revision* serving = control.revision_in(RevisionState::Serving);
   if (serving == nullptr) {
     return fail(ErrorCode::Conflict, "{} has no revision that has started; `stoker endpoint get {}` says why",
                 name, name);
   }
+  const Tier to = asked.value_or(serving->spec.workload.python ? Tier::Fork : Tier::Fresh);
   TRY(check_can_cool(*serving, to));
 
   Cooling cooling{control.endpoint.id, serving->id, to};

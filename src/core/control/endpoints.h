@@ -25,7 +25,8 @@ struct Cooling {
   std::vector<ReplicaId> replicas;
 };
 
-Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, Tier to);
+// With no tier asked for, to the fastest that the endpoint has.
+Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, std::optional<Tier> asked);
 
 // Whether it is there, or a call has warmed it again since. Fails if it cannot get there.
 Result<bool> has_cooled(const State& state, const Cooling& cooling);

@@ -182,7 +182,9 @@ std::optional<Time> Dispatcher::next_retry() const {
 }
 
 std::optional<Time> Dispatcher::report_due() const {
-  if (urgent_ || queue_.size() > reported_queue_) {
+  // A queue that the server believed in for longer would have it start replicas for nobody.
+  const bool queue_emptied = queue_.empty() && reported_queue_ > 0;
+  if (urgent_ || queue_.size() > reported_queue_ || queue_emptied) {
     return Time::min();
   }
   return changed_ ? std::optional(reported_at_ + kReportInterval) : std::nullopt;

@@ -104,7 +104,7 @@ TEST_F(DispatcherTest, RoutineChangesAreReportedAtMostOnceAnInterval) {
   EXPECT_FALSE(dispatcher.report_due());
 }
 
-TEST_F(DispatcherTest, ALongerQueueAndADrainedReplicaAreUrgent) {
+TEST_F(DispatcherTest, ALongerOrEmptiedQueueAndADrainedReplicaAreUrgent) {
   set_targets({{kOld}, {kYoung}});
   const CallNumber call = admit().call;
   dispatcher.take_report(kStart);
@@ -119,7 +119,11 @@ TEST_F(DispatcherTest, ALongerQueueAndADrainedReplicaAreUrgent) {
   EXPECT_EQ(dispatcher.report_due(), Time::min());
   EXPECT_TRUE(dispatcher.take_report(kStart).targets.at(0).drained);
 
-  admit();
+  const CallNumber waiting = admit().call;
+  EXPECT_EQ(dispatcher.report_due(), Time::min());
+  dispatcher.take_report(kStart);
+
+  dispatcher.leave(waiting, kStart);
   EXPECT_EQ(dispatcher.report_due(), Time::min());
 }
 

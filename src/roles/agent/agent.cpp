@@ -49,20 +49,15 @@ const Node& Agent::node() const {
 Result<> Agent::start(const std::string& server_url, const std::string& credential) {
   State& state = *state_;
   const ServerAccess access{server_url, credential};
-  const auto report = [&state](const FromAgent& message) {
-    if (state.server) {
-      state.server->send(message);
-    }
+  const auto on_message = [&state](ToAgent& message) {
+    std::visit([&](const auto& command) { state.sandboxes->handle(command); }, message);
   };
-  Sandboxes& sandboxes = state.sandboxes.emplace(
-      KeeperLink::Services{state.loop, *state.workers, state.machine}, access, state.directory, report);
-  return sandboxes.adopt([&state, &sandboxes, access] {
-    const auto on_message = [&sandboxes](ToAgent& message) {
-      std::visit([&](const auto& command) { sandboxes.handle(command); }, message);
-    };
-    state.server.emplace(state.loop, *state.workers, access,
-                         ServerLink::Handlers{[&sandboxes] { return sandboxes.hello(); }, on_message});
-  });
+  state.server.emplace(state.loop, *state.workers, access,
+                       ServerLink::Handlers{[&state] { return state.sandboxes->hello(); }, on_message});
+  state.sandboxes.emplace(KeeperLink::Services{state.loop, *state.workers, state.machine}, access,
+                          state.directory,
+                          [&state](const FromAgent& message) { state.server->send(message); });
+  return state.sandboxes->adopt([&state] { state.server->dial(); });
 }
 
 Result<Fd> Agent::connect_to(ReplicaId replica) const {

@@ -28,7 +28,7 @@ Result<> verdict_on(const std::optional<Exit>& exit, const std::string& failure)
     return fail(
         ErrorCode::InvalidInput,
         "its image could not be built. Check the names and versions in `pip_install`, and that the node "
-        "reaches its package index: {}",
+        "reaches its package index.\nThe build: {}",
         exit->message);
   }
   return {};

@@ -28,9 +28,7 @@ ServerLink::ServerLink(EventLoop& loop, WorkerPool& workers, ServerAccess server
       server_(std::move(server)),
       handlers_(std::move(handlers)),
       retry_(loop),
-      pause_(kFirstPause) {
-  dial();
-}
+      pause_(kFirstPause) {}
 
 void ServerLink::dial() {
   const auto upgrade = [server = server_] {
@@ -46,6 +44,9 @@ void ServerLink::dial() {
     stream_.emplace(
         loop_, std::move(*socket),
         LineStream::Handlers{std::bind_front(&ServerLink::receive, this), [this] { dial_later(); }});
+    for (auto& [sandbox, batch] : std::exchange(held_logs_, {})) {
+      send(std::move(batch));
+    }
     send(handlers_.hello());
   });
 }
@@ -59,6 +60,8 @@ void ServerLink::dial_later() {
 void ServerLink::send(const FromAgent& message) {
   if (stream_) {
     stream_->send(to_json(message));
+  } else if (const auto* batch = std::get_if<LogBatch>(&message)) {
+    held_logs_.try_emplace(batch->sandbox, *batch);
   }
 }
 

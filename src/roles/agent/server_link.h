@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -28,11 +29,13 @@ class ServerLink {
 
   ServerLink(EventLoop& loop, WorkerPool& workers, ServerAccess server, Handlers handlers);
 
-  // Lost while there is no connection. The next hello makes up for it.
+  void dial();
+
+  // Without a connection a status is lost, and the next hello makes up for it. Each sandbox's first batch of
+  // lines is held, to go ahead of the exits that it explains; its keeper sends the rest again.
   void send(const FromAgent& message);
 
  private:
-  void dial();
   void dial_later();
   void receive(std::string_view line);
 
@@ -41,6 +44,7 @@ class ServerLink {
   ServerAccess server_;
   Handlers handlers_;
   std::optional<LineStream> stream_;
+  std::map<SandboxId, LogBatch> held_logs_;
   Timer retry_;
   Duration pause_;
 };

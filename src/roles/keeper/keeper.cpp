@@ -73,8 +73,8 @@ class Keeper {
     if (template_) {
       send(TemplateChanged{*template_});
     }
-    send(KeeperSynced{retiring_});
     log_.resend();
+    send(KeeperSynced{retiring_});
   }
 
   void send(const FromKeeper& message) {

@@ -49,7 +49,9 @@ void LogBuffer::stored(std::int64_t up_to) {
   }
 }
 
+// From the first that is not stored, since the answer to a later batch would also cover one that was lost.
 void LogBuffer::flush() {
+  last_sent_ = last_stored_;
   while (send_batch()) {
   }
 }

@@ -22,9 +22,8 @@ class LogBuffer {
   void add(const std::string& origin, LogStream stream, std::string text);
   void stored(std::int64_t up_to);
 
-  void
-  flush();  // sends all that is unsent now, where it would otherwise wait for the last batch to be stored
-  void resend();  // after a new connection
+  void flush();   // sends all now, where it would otherwise wait for the last batch to be stored
+  void resend();  // the first batch that is not stored
 
   bool empty() const { return lines_.empty(); }
   bool crowded() const { return size_ > kCapacity / 2; }

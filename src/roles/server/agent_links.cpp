@@ -14,7 +14,7 @@ void AgentLinks::accept(NodeId node, Fd socket) {
 }
 
 void AgentLinks::send(NodeId node, const ToAgent& message) {
-  if (const auto link = links_.find(node); link != links_.end() && link->second.greeted) {
+  if (const auto link = links_.find(node); link != links_.end()) {
     link->second.stream->send(to_json(message));
   }
 }
@@ -30,7 +30,8 @@ void AgentLinks::receive(NodeId node, std::string_view line) {
   Result<FromAgent> message = from_json<FromAgent>(line);
   if (!message) {
     log::warning("ignoring a message from node {}: {}", node, message.error().message);
-  } else if (links_.at(node).greeted || std::holds_alternative<AgentHello>(*message)) {
+  } else if (links_.at(node).greeted || std::holds_alternative<AgentHello>(*message) ||
+             std::holds_alternative<LogBatch>(*message)) {
     std::visit([&](auto& alternative) { handle(node, alternative); }, *message);
   }
 }

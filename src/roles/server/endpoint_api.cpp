@@ -130,7 +130,7 @@ Result<> cool_endpoint(Exchange& exchange) {
   Services& services = exchange.services;
   const Caller& caller = exchange.caller;
   const std::string& name = exchange.arguments[0];
-  const Tier to = TRY(exchange.body<CoolRequest>()).to;
+  const std::optional<Tier> to = TRY(exchange.body<CoolRequest>()).to;
   const control::Cooling cooling = TRY(services.control.request(
       [&](control::Step step) { return control::cool(step, caller.tenant, name, to); }));
   const auto check = [&services, caller, name, cooling](bool time_is_up) -> Answer {

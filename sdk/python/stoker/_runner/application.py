@@ -75,6 +75,10 @@ class Application:
                 self._loop = self._loop or EventLoop()
         return self._loop.run(coroutine)
 
+    def cancel_coroutine(self, thread: int) -> bool:
+        """Cancels the coroutine that this thread waits for, and says whether there was one."""
+        return self._loop is not None and self._loop.cancel(thread)
+
     def _run_enter_methods(self, snapshot: bool) -> None:
         if self._instance is None:
             return

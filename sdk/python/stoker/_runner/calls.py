@@ -14,6 +14,9 @@ from .._values import to_json
 from .application import Application
 from .wire import error_body
 
+# The status and the body.
+Answer = tuple[int, bytes]
+
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"JSON has no {name}")
@@ -25,12 +28,13 @@ _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 class Calls:
     def __init__(self, application: Application) -> None:
         self._finish = application.finish
+        self.cancel_coroutine = application.cancel_coroutine
         self._handlers = application.handlers()
         self._routes = {b"/" + name.encode(): handler for name, handler in self._handlers.items()}
         if len(self._handlers) == 1:
             self._routes[b"/"] = next(iter(self._handlers.values()))
 
-    def answer(self, verb: bytes, path: bytes, body: bytes) -> tuple[int, bytes]:
+    def answer(self, verb: bytes, path: bytes, body: bytes) -> Answer:
         handler = self._routes.get(path) or self._route_loosely(path)
         if handler is None:
             return 404, error_body("unknown_method", self._unknown_method(path))
@@ -84,7 +88,7 @@ def _mismatch(handler: Callable[..., Any], arguments: dict[str, Any]) -> str | N
     return None
 
 
-def _returned(result: object) -> tuple[int, bytes]:
+def _returned(result: object) -> Answer:
     try:
         return 200, to_json(result)
     except ValueError as error:
@@ -95,7 +99,7 @@ def _returned(result: object) -> tuple[int, bytes]:
         return _raised(error)
 
 
-def _raised(error: BaseException) -> tuple[int, bytes]:
+def _raised(error: BaseException) -> Answer:
     traceback = user_traceback(error)
     _log(traceback)
     return 500, error_body("exception", summary(error), traceback=traceback)

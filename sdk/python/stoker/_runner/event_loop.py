@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 
@@ -15,13 +16,24 @@ class EventLoop:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run_forever, name="stoker-event-loop", daemon=True)
         self._closing = False
+        self._awaited: dict[int, Future[Any]] = {}
         self._thread.start()
 
     def run(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
-        result, error = asyncio.run_coroutine_threadsafe(_outcome(coroutine), self._loop).result()
+        future = asyncio.run_coroutine_threadsafe(_outcome(coroutine), self._loop)
+        try:
+            self._awaited[threading.get_ident()] = future
+            result, error = future.result()
+        finally:
+            future.cancel()  # If the wait was interrupted.
+            self._awaited.pop(threading.get_ident(), None)
         if error is not None:
             raise error
         return result
+
+    def cancel(self, thread: int) -> bool:
+        future = self._awaited.get(thread)
+        return future is not None and future.cancel()
 
     def close(self) -> None:
         self.run(self._loop.shutdown_default_executor())

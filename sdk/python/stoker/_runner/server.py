@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import select
 import socket
@@ -17,7 +18,8 @@ import time
 from collections.abc import Callable
 
 from . import wire
-from .calls import Calls
+from .calls import Answer, Calls
+from .cancelling import Canceller
 from .channel import Channel
 
 MAX_IDLE_CONNECTIONS = 1024
@@ -47,6 +49,7 @@ class Server:
         self._calls = calls
         self._concurrency = concurrency
         self._after_answer = after_answer
+        self._canceller = Canceller(concurrency, calls.cancel_coroutine)
         self._connections: dict[int, _Connection] = {}
         self._stopping = False
         self._stop_event = os.eventfd(0)
@@ -130,6 +133,7 @@ class Server:
             with peer, contextlib.suppress(OSError):
                 peer.sendall(refusal.answer)
             return True
+        self._canceller.add(peer)
         self._connections[peer.fileno()] = _Connection(peer)
         self._epoll.register(peer, self._events)
         return True
@@ -151,6 +155,7 @@ class Server:
             pass  # The caller hung up, so there is nobody to tell.
         # A process that a handler forked may hold the descriptor too, so closing it is not enough.
         self._epoll.unregister(connection.peer)
+        self._canceller.remove(connection.peer)
         del self._connections[connection.peer.fileno()]
         with connection.peer, contextlib.suppress(OSError):
             connection.peer.shutdown(socket.SHUT_RDWR)
@@ -165,8 +170,8 @@ class Server:
                 connection.peer.sendall(request)
                 continue
             verb, path, body, keep_alive = request
-            call = self._call_beside_others if self._shared else self._calls.answer
-            status, result = call(verb, path, body)
+            call = self._call_beside_others if self._shared else self._canceller.run
+            status, result = call(connection.peer, functools.partial(self._calls.answer, verb, path, body))
             keep_alive = keep_alive and not self._stopping
             answer = wire.answer(status, result, keep_alive)
             connection.peer.sendall(answer.removesuffix(result) if verb == b"HEAD" else answer)
@@ -175,7 +180,7 @@ class Server:
                 return False
         return True
 
-    def _call_beside_others(self, verb: bytes, path: bytes, body: bytes) -> tuple[int, bytes]:
+    def _call_beside_others(self, peer: socket.socket, work: Callable[[], Answer]) -> Answer:
         with self._workers_lock:
             self._busy_workers += 1
             if len(self._workers) < self._busy_workers < self._concurrency and not self._stopping:
@@ -185,7 +190,7 @@ class Server:
                     worker.start()
                     self._workers.append(worker)
         try:
-            return self._calls.answer(verb, path, body)
+            return self._canceller.run(peer, work)
         finally:
             with self._workers_lock:
                 self._busy_workers -= 1
