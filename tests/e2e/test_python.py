@@ -1,5 +1,6 @@
 """Python functions and classes, and the tiers that they start from."""
 
+import json
 import os
 import signal
 import subprocess
@@ -242,3 +243,12 @@ def test_a_download_that_leaves_threads_does_not_cost_the_snapshot(stoker):
     assert forked_result(stoker, "downloader", "answer") == 42
     (template,) = stoker.endpoint("downloader")["templates"]
     assert template["snapshot"]
+
+
+def test_a_decorator_takes_the_limits_that_the_gateways_errors_name(stoker):
+    limits = {"max_queue": 5, "queue_timeout": "20m", "timeout": "30m", "idle_timeout": "40m"}
+    app = python_app(WORD_COUNT.replace("function()", f"function(**{limits})"))
+
+    (spec,) = json.loads(stoker.cli("deploy", app, "--dry-run", "--json").stdout)
+
+    assert {name: spec[name] for name in limits} == limits

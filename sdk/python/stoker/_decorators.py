@@ -46,6 +46,9 @@ class Fields(TypedDict, total=False):
     preemptible: bool
     start_timeout: float | str | timedelta
     concurrency: int
+    max_queue: int
+    queue_timeout: float | str | timedelta
+    idle_timeout: float | str | timedelta
     min_replicas: int
     max_replicas: int
     keep_warm: float | str | timedelta
