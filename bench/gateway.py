@@ -8,7 +8,6 @@ import argparse
 import contextlib
 import json
 import os
-import platform
 import re
 import resource
 import signal
@@ -27,6 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from harness import isolation
 from harness.waiting import WAIT_LIMIT_S, wait_for, wait_until_equal
+from setting import describe_machine, positive
 
 # The network namespaces are ours alone.
 API_PORT, GATEWAY_PORT, BACKEND_PORT, PEER_PORT = 7700, 7701, 8000, 8001
@@ -194,12 +194,6 @@ def measure_calls(stoker: Stoker, loads: Sequence[int], rounds: int, seconds: in
             print(f"| {connections} | {cpu} | {ratio:.2f} ({verdict(ratio, TARGET_RATIO)}) | {rates} |")
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("executable", type=Path, help="the stoker executable")
@@ -220,10 +214,8 @@ def main() -> None:
         measure_idle(stoker, arguments.idle)
         measure_queue(stoker)
         measure_calls(stoker, arguments.connections, arguments.rounds, arguments.seconds)
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     nginx = subprocess.run(["nginx", "-v"], capture_output=True, text=True).stderr.split()[-1]
-    cores = f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else platform.machine()}"
-    print(f"\n{cores}, Linux {platform.release()}, {nginx}.")
+    print(f"\n{describe_machine()}, {nginx}.")
 
 
 if __name__ == "__main__":

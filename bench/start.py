@@ -18,12 +18,12 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness import cgroups, isolation, minilm
 from harness.instance import Launcher, Tenant, unused_port
 from podman_peer import Podman
+from setting import describe_machine, positive
 
 CALL_LIMIT_S = 120
 LISTEN_LIMIT_S = 30
@@ -177,19 +177,11 @@ def print_setting(bench: Bench) -> None:
     for endpoint in minilm.ENDPOINTS:
         (template,) = bench.stoker.endpoint(endpoint)["templates"]
         print(f"  {endpoint}: {template['memory'] / 2**20:.0f} MiB")
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(
-        f"\n{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else platform.machine()}, "
-        f"Linux {platform.release()}, cgroup {'v2' if cgroups.is_pure_v2() else 'v1'}, "
+        f"\n{describe_machine()}, cgroup {'v2' if cgroups.is_pure_v2() else 'v1'}, "
         f"Python {platform.python_version()}, {bench.threads} threads on the CPU, "
         f"{bench.idle_s:g} s idle before each call; {bench.podman.version()} on its default bridge."
     )
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
 
 
 def main() -> None:
