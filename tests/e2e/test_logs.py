@@ -3,6 +3,7 @@
 import signal
 import subprocess
 
+import pytest
 from workloads import deploy_server
 
 from harness.instance import checked
@@ -16,6 +17,20 @@ FLOOD_LINE_BYTES = 4000
 
 def lines_of(stoker, name, **query):
     return checked(stoker.api("GET", f"/v1/endpoints/{name}/logs", params=query)).json()["lines"]
+
+
+@pytest.fixture
+def follower(stoker):
+    """`stoker logs web -f`, once it has shown a line that was printed before it began."""
+    deploy_server(stoker, "web")
+    stoker.result("web/print", text="before")
+    command = [EXECUTABLE, "logs", "web", "-f"]
+    with subprocess.Popen(command, env=stoker.cli_environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("before" in line for line in process.stdout)
+            yield process
+        finally:
+            process.kill()
 
 
 def test_both_streams_are_kept_after_the_replica_has_gone(stoker):
@@ -34,21 +49,10 @@ def test_both_streams_are_kept_after_the_replica_has_gone(stoker):
     ]
 
 
-def test_following_shows_old_lines_and_then_those_of_a_new_replica(stoker):
-    deploy_server(stoker, "web")
-    stoker.result("web/print", text="before")
-    command = [EXECUTABLE, "logs", "web", "-f"]
-
-    with subprocess.Popen(command, env=stoker.cli_environment, stdout=subprocess.PIPE, text=True) as follower:
-        try:
-            assert any("before" in line for line in follower.stdout)
-            stoker.cool("web", "fresh")
-            stoker.result("web/print", text="after")
-            assert next(line for line in follower.stdout if "before" in line or "after" in line).count(
-                "after"
-            )
-        finally:
-            follower.kill()
+def test_following_shows_old_lines_and_then_those_of_a_new_replica(stoker, follower):
+    stoker.cool("web", "fresh")
+    stoker.result("web/print", text="after")
+    assert next(line for line in follower.stdout if "before" in line or "after" in line).count("after")
 
 
 def test_a_long_line_is_split_and_not_lost(stoker):
@@ -82,17 +86,8 @@ def test_a_replicas_text_cannot_drive_the_terminal(stoker):
     assert "\x1b" not in stoker.logs("web")
 
 
-def test_following_outlasts_a_restart(instance, stoker):
-    deploy_server(stoker, "web")
-    stoker.result("web/print", text="before")
-    command = [EXECUTABLE, "logs", "web", "-f"]
-
-    with subprocess.Popen(command, env=stoker.cli_environment, stdout=subprocess.PIPE, text=True) as follower:
-        try:
-            assert any("before" in line for line in follower.stdout)
-            instance.stop(signal.SIGKILL)
-            instance.start()
-            stoker.result("web/print", text="afterwards")
-            assert any("afterwards" in line for line in follower.stdout)
-        finally:
-            follower.kill()
+def test_following_outlasts_a_restart(instance, stoker, follower):
+    instance.stop(signal.SIGKILL)
+    instance.start()
+    stoker.result("web/print", text="afterwards")
+    assert any("afterwards" in line for line in follower.stdout)

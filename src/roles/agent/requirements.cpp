@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/unit_text.h"
 #include "platform/gpu/discovery.h"
+#include "platform/image/host_image.h"
 #include "platform/os/process.h"
 #include "platform/sandbox/cgroup.h"
 #include "platform/sandbox/network.h"
@@ -25,7 +26,6 @@ constexpr Version kOldestKernel{5, 15};
 constexpr Version kOldestPython{3, 10};
 constexpr Bytes kLeastFreeDisk = gibibytes(1);
 constexpr Bytes kComfortableFreeDisk = gibibytes(20);  // PyTorch with CUDA takes about 7, before any weights
-constexpr const char* kHostPython = "/usr/bin/python3";
 
 bool is_root() {
   return geteuid() == 0;
@@ -179,8 +179,8 @@ Finding examine_subnet(const std::string& subnet) {
 Finding examine_python() {
   const std::string next_step =
       fmt::format("install Python {}.{} or later as {}, which Python endpoints on the host image run on",
-                  kOldestPython.first, kOldestPython.second, kHostPython);
-  const Result<std::string> output = run_program({kHostPython, "--version"});
+                  kOldestPython.first, kOldestPython.second, kSystemPython);
+  const Result<std::string> output = run_program({std::string(kSystemPython), "--version"});
   if (!output) {
     return {"python", Verdict::Bad, first_line(output.error().message), next_step};
   }

@@ -125,11 +125,10 @@ void Sandboxes::handle(const StartReplica& start) {
   Sandbox& sandbox = open ? sandboxes_.at(id) : add(id, kind, start.revision);
   sandbox.last_used = now();
   RunReplica order{start.replica, start.allocation, *devices};
-  if (open && sandbox.has_image) {
+  if (open && sandbox.has_image()) {
     sandbox.link->send(order);
     return;
   }
-  sandbox.has_image = false;
   sandbox.waiting_for_image.emplace(start.replica, std::move(order));
   if (!open) {
     builds_.ensure(id, start, std::bind_front(&Sandboxes::image_settled, this, id, start, now()));
@@ -142,7 +141,6 @@ void Sandboxes::image_settled(SandboxId id, const StartReplica& start, Time aske
     return;
   }
   Sandbox& sandbox = sandboxes_.at(id);
-  sandbox.has_image = true;
   const ReplicaId first = sandbox.waiting_for_image.begin()->first;
   for (auto& [replica, order] : std::exchange(sandbox.waiting_for_image, {})) {
     if (now() - asked >= 10ms) {
@@ -163,7 +161,7 @@ void Sandboxes::handle(const StopReplica& stop) {
   }
   const SandboxId id = held->second.sandbox;
   Sandbox& sandbox = sandboxes_.at(id);
-  if (sandbox.has_image) {
+  if (sandbox.has_image()) {
     sandbox.link->send(stop);
     return;
   }
@@ -215,7 +213,7 @@ void Sandboxes::end_replica(ReplicaId id, ExitKind kind, std::string message) {
 
 // A sandbox that waits for its image has no keeper to tell yet, and ends with its last waiting replica.
 void Sandboxes::retire(Sandbox& sandbox) {
-  if (sandbox.has_image && !std::exchange(sandbox.retiring, true)) {
+  if (sandbox.has_image() && !std::exchange(sandbox.retiring, true)) {
     sandbox.link->send(DropTemplate{sandbox.revision});
   }
 }

@@ -35,13 +35,14 @@ class Sandboxes {
     RevisionId revision;
     std::unique_ptr<KeeperLink> link;
     std::map<ReplicaId, RunReplica> waiting_for_image;
-    bool has_image = true;
     bool synced = true;
     bool outdated = false;
     bool retiring = false;
     bool forget_revision = false;
     std::optional<Template> template_status;
     Time last_used;
+
+    bool has_image() const { return waiting_for_image.empty(); }
   };
 
   struct HeldReplica {
