@@ -34,6 +34,16 @@ using RevisionId = Id<struct RevisionTag>;
 using ReplicaId = Id<struct ReplicaTag>;
 using NodeId = Id<struct NodeTag>;
 using SandboxId = Id<struct SandboxTag>;
+using JobId = Id<struct JobTag>;
+
+// An endpoint or a job, for what they have in common, such as a log.
+using OwnerId = Id<struct OwnerTag>;
+constexpr OwnerId as_owner(EndpointId id) {
+  return {id.value};
+}
+constexpr OwnerId as_owner(JobId id) {
+  return {id.value};
+}
 
 // Makes ids from a seed, so that a simulation replays. They are unique, but no secret.
 class IdSource {

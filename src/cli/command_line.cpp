@@ -4,156 +4,15 @@
 #include <functional>
 
 #include "base/text.h"
+#include "cli/command.h"
 #include "cli/console.h"
-#include "cli/deploy.h"
-#include "cli/doctor.h"
-#include "cli/endpoint.h"
-#include "cli/invoke.h"
-#include "cli/login.h"
-#include "cli/logs.h"
-#include "cli/up.h"
 #include "protocol/suggestion.h"
 
 namespace stoker::cli {
 namespace {
 
-using Action = std::function<Result<>()>;
-
-// A command and the options that parsing fills in for it.
-template <typename Options>
-struct Definition {
-  CLI::App& app;
-  Options& options;
-
-  void add_json_flag(const std::string& help = "Print the result as JSON") const {
-    app.add_flag("--json", options.json, help);
-  }
-};
-
-std::string examples(std::string_view lines) {
+std::string examples_footer(std::string_view lines) {
   return "Examples:\n" + indented(lines, "  ");
-}
-
-// If the command is chosen, it puts itself in `chosen`.
-template <typename Options>
-Definition<Options> define(CLI::App& parent, Action& chosen, Result<> (*run)(const Options&),
-                           const std::string& name, const std::string& purpose, std::string_view example) {
-  const auto options = std::make_shared<Options>();
-  CLI::App& app = *parent.add_subcommand(name, purpose)->footer(examples(example));
-  app.callback([&chosen, run, options] { chosen = [run, options] { return run(*options); }; });
-  return {app, *options};
-}
-
-template <typename Text>
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& placeholder, Text& target,
-                      const std::string& help) {
-  const auto store = [&target](const std::string& value) { target = value; };
-  CLI::Option* option = app.add_option_function<std::string>(name, store, help)->type_name(placeholder);
-  if constexpr (std::is_convertible_v<Text, std::string>) {
-    option->default_str(target);
-  }
-  return option;
-}
-
-void add_argument(CLI::App& app, const std::string& name, auto& target, const std::string& help) {
-  add_text(app, name, "", target, help)->required();
-}
-
-void add_node_options(CLI::App& app, auto& options) {
-  add_text(app, "--data-dir", "DIR", options.data_dir, "Where state, images and volumes are kept");
-  add_text(app, "--sandbox-subnet", "CIDR", options.sandbox_subnet, "Private addresses for sandboxes");
-}
-
-void add_up(CLI::App& root, Action& chosen) {
-  const auto [app, options] = define(root, chosen, run_up, "up", "Run Stoker on this machine, until Ctrl-C",
-                                     "sudo stoker up\nsudo stoker up --simulate-gpus 2xA100-80GB");
-  add_node_options(app, options);
-  add_text(app, "--listen", "HOST:PORT", options.listen, "The API's address");
-  add_text(app, "--gateway-listen", "HOST:PORT", options.gateway_listen, "The address that takes calls");
-  add_text(app, "--gateway-url", "URL", options.gateway_url,
-           "The gateway as clients reach it, if that differs");
-  add_text(app, "--name", "NODE", options.name, "This node's name; by default the host name");
-  add_text(app, "--gpus", "LIST", options.gpus, "The GPUs to use, such as 0-3; by default all");
-  add_text(app, "--simulate-gpus", "COUNTxMODEL", options.simulate_gpus,
-           "Simulated GPUs in place of real ones");
-}
-
-void add_doctor(CLI::App& root, Action& chosen) {
-  const auto doctor = define(root, chosen, run_doctor, "doctor", "Check that this machine can run sandboxes",
-                             "sudo stoker doctor");
-  add_node_options(doctor.app, doctor.options);
-  doctor.add_json_flag();
-}
-
-void add_login(CLI::App& root, Action& chosen) {
-  const auto login = define(root, chosen, run_login, "login", "Save a server's address and a token for it",
-                            "sudo cat /var/lib/stoker/admin.token | stoker login http://127.0.0.1:7700");
-  add_argument(login.app, "URL", login.options.url, "The API's address");
-  add_text(login.app, "--token", "TOKEN", login.options.token, "By default it is read from standard input");
-  login.add_json_flag();
-}
-
-void add_deploy(CLI::App& root, Action& chosen) {
-  const auto deploy =
-      define(root, chosen, run_deploy, "deploy", "Deploy the endpoints of a Python or spec file",
-             "stoker deploy app.py\n"
-             "stoker deploy endpoint.yaml --set gpu=A100 --set env.MODE=fast --dry-run");
-  SpecOverrides& overrides = deploy.options.overrides;
-  add_argument(deploy.app, "FILE", deploy.options.file, "A .py file, or specs in YAML or JSON");
-  deploy.app.add_flag("--dry-run", deploy.options.dry_run, "Only print the specs with every default");
-  add_text(deploy.app, "--name", "NAME", overrides.name,
-           "Rename the file's endpoint, or pick one of several");
-  deploy.app.add_option("--set", overrides.settings, "Override a field; may be repeated")
-      ->type_name("FIELD=VALUE")
-      ->allow_extra_args(false);
-  deploy.add_json_flag();
-}
-
-void add_invoke(CLI::App& root, Action& chosen) {
-  const auto invoke = define(root, chosen, run_invoke, "invoke", "Call an endpoint and print its answer",
-                             "stoker invoke word-count --data '{\"text\": \"one two\"}'\n"
-                             "stoker invoke my-class.predict --data @input.json\n"
-                             "stoker invoke my-server/healthz");
-  add_argument(invoke.app, "ENDPOINT", invoke.options.target, "NAME, NAME.METHOD or NAME/PATH");
-  add_text(invoke.app, "-d,--data", "JSON", invoke.options.data,
-           "The body, or @FILE, or - for standard input");
-  invoke.add_json_flag("Print the body of an error too");
-}
-
-void add_logs(CLI::App& root, Action& chosen) {
-  const auto logs =
-      define(root, chosen, run_logs, "logs", "Print what an endpoint's builds and replicas wrote",
-             "stoker logs word-count --tail 20 -f");
-  add_argument(logs.app, "NAME", logs.options.name, "The endpoint");
-  logs.app.add_flag("-f,--follow", logs.options.follow, "Keep printing new lines");
-  const auto store_tail = [&tail = logs.options.tail](const std::string& text) {
-    const std::int64_t count = parse_integer(text).value_or(-1);
-    if (count < 0 || !std::in_range<int>(count)) {
-      throw CLI::ValidationError("--tail", quote(text) + " is not a number of lines");
-    }
-    tail = static_cast<int>(count);
-  };
-  logs.app.add_option_function<std::string>("-n,--tail", store_tail, "Start at the last N lines")
-      ->type_name("N");
-  logs.add_json_flag("Print a JSON array; with -f, an object on each line");
-}
-
-void add_endpoint(CLI::App& root, Action& chosen) {
-  CLI::App& group = *root.add_subcommand("endpoint", "List, show, cool and delete endpoints");
-  group.footer(examples("stoker endpoint list\nstoker endpoint get word-count"));
-  define(group, chosen, run_endpoint_list, "list", "List the endpoints", "stoker endpoint list")
-      .add_json_flag();
-  const auto get = define(group, chosen, run_endpoint_get, "get", "Show its state, replicas and recent exits",
-                          "stoker endpoint get word-count");
-  const auto cool = define(group, chosen, run_endpoint_cool, "cool", "Stop its replicas once their calls end",
-                           "stoker endpoint cool word-count --to fresh");
-  const auto remove = define(group, chosen, run_endpoint_delete, "delete", "Stop its replicas and forget it",
-                             "stoker endpoint delete word-count");
-  add_text(cool.app, "--to", "TIER", cool.options.tier, "fork keeps the template, and fresh drops that too");
-  for (const Definition<EndpointOptions>& command : {get, cool, remove}) {
-    add_argument(command.app, "NAME", command.options.name, "The endpoint");
-    command.add_json_flag();
-  }
 }
 
 // The innermost command that parsing reached, and the words that name it.
@@ -202,16 +61,79 @@ Failure usage_failure(const CLI::App& root, const CLI::ParseError& error) {
 
 }  // namespace
 
+Command Command::group(const std::string& name, const std::string& purpose, std::string_view examples) const {
+  return {*app_->add_subcommand(name, purpose)->footer(examples_footer(examples)), *chosen_};
+}
+
+void Command::on_chosen(Action action) const {
+  app_->callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
+}
+
+void Command::argument(const std::string& name, std::string& target, const std::string& help) const {
+  app_->add_option(name, target, help)->type_name("")->required();
+}
+
+void Command::argument(const std::string& name, std::vector<std::string>& rest,
+                       const std::string& help) const {
+  app_->add_option(name, help)
+      ->expected(1, -1)
+      ->each([&rest](const std::string& word) { rest.push_back(word); })
+      ->required();
+}
+
+void Command::argument(const std::string& name, std::filesystem::path& target,
+                       const std::string& help) const {
+  const auto store = [&target](const std::string& value) { target = value; };
+  app_->add_option_function<std::string>(name, store, help)->type_name("")->required();
+}
+
+void Command::flag(const std::string& name, bool& target, const std::string& help) const {
+  app_->add_flag(name, target, help);
+}
+
+void Command::option(const std::string& name, const std::string& placeholder, std::string& target,
+                     const std::string& help) const {
+  app_->add_option(name, target, help)->type_name(placeholder)->default_str(target);
+}
+
+void Command::option(const std::string& name, const std::string& placeholder,
+                     std::optional<std::string>& target, const std::string& help) const {
+  const auto store = [&target](const std::string& value) { target = value; };
+  app_->add_option_function<std::string>(name, store, help)->type_name(placeholder);
+}
+
+void Command::option(const std::string& name, const std::string& placeholder,
+                     std::vector<std::string>& target, const std::string& help) const {
+  app_->add_option(name, target, help)->type_name(placeholder)->allow_extra_args(false);
+}
+
+void Command::option(const std::string& name, const std::string& placeholder, std::filesystem::path& target,
+                     const std::string& help) const {
+  const auto store = [&target](const std::string& value) { target = value; };
+  app_->add_option_function<std::string>(name, store, help)->type_name(placeholder)->default_str(target);
+}
+
+void Command::read_option(const std::string& name, const std::string& placeholder, Reader read,
+                          const std::string& help) const {
+  const auto store = [name, read = std::move(read)](const std::string& value) {
+    if (const Result<> stored = read(value); !stored) {
+      throw CLI::ValidationError(name.substr(name.rfind(',') + 1), stored.error().message);
+    }
+  };
+  app_->add_option_function<std::string>(name, store, help)->type_name(placeholder);
+}
+
 Result<> run_command_line(const std::vector<std::string>& arguments) {
   CLI::App root("Stoker turns GPU machines into a private serverless platform.", "stoker");
   root.require_subcommand(0, 1);
   root.set_version_flag("--version", "stoker " STOKER_VERSION);
-  root.footer(
-      examples("sudo stoker up\nstoker deploy app.py\nstoker invoke word-count --data '{\"text\": \"hi\"}'"));
+  root.footer(examples_footer(
+      "sudo stoker up\nstoker deploy app.py\nstoker invoke word-count --data '{\"text\": \"hi\"}'"));
   root.get_formatter()->label("SUBCOMMAND", "COMMAND");
   Action chosen;
-  for (const auto add : {add_up, add_doctor, add_login, add_deploy, add_invoke, add_logs, add_endpoint}) {
-    add(root, chosen);
+  for (const auto add : {add_machine_commands, add_endpoint_commands, add_job_commands, add_admin_commands,
+                         add_sim_commands}) {
+    add(Command(root, chosen));
   }
 
   const auto help = [&] {

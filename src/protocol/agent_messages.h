@@ -37,7 +37,7 @@ struct TemplateGone {
 struct LogBatch {
   static constexpr std::string_view kType = "log_batch";
   TenantId tenant;
-  EndpointId endpoint;
+  OwnerId owner;
   SandboxId sandbox;
   std::vector<LogLine> lines;
 };

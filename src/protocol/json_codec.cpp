@@ -67,6 +67,18 @@ Result<> Codec<int>::read(const Json& json, int& value) {
 }
 
 // Messages quote paths and other programs' output, which need not be UTF-8.
+Json Codec<double>::write(const double& value) {
+  return value;
+}
+
+Result<> Codec<double>::read(const Json& json, double& value) {
+  if (!json.is_number()) {
+    return expected("a number");
+  }
+  value = json.to_number<double>();
+  return {};
+}
+
 Json Codec<std::string>::write(const std::string& value) {
   return boost::json::string(to_valid_utf8(value));
 }

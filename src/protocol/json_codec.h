@@ -51,6 +51,7 @@ Result<> read(const Json& json, T& value) {
 STOKER_DECLARE_CODEC(bool);
 STOKER_DECLARE_CODEC(int);
 STOKER_DECLARE_CODEC(std::int64_t);
+STOKER_DECLARE_CODEC(double);
 STOKER_DECLARE_CODEC(std::string);
 STOKER_DECLARE_CODEC(Duration);
 STOKER_DECLARE_CODEC(Time);

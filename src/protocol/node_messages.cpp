@@ -15,7 +15,7 @@ BOOST_DESCRIBE_STRUCT(ReplicaStatus, (), (replica, pid, start, exit))
 BOOST_DESCRIBE_STRUCT(AgentHello, (), (node, replicas, templates, revisions))
 BOOST_DESCRIBE_STRUCT(TemplateChanged, (), (status))
 BOOST_DESCRIBE_STRUCT(TemplateGone, (), (revision))
-BOOST_DESCRIBE_STRUCT(LogBatch, (), (tenant, endpoint, sandbox, lines))
+BOOST_DESCRIBE_STRUCT(LogBatch, (), (tenant, owner, sandbox, lines))
 BOOST_DESCRIBE_STRUCT(LogsStored, (), (sandbox, up_to))
 
 BOOST_DESCRIBE_ENUM(SandboxKind, Python, Server, Task)
@@ -25,10 +25,10 @@ BOOST_DESCRIBE_STRUCT(DeviceNode, (), (path, major, minor))
 BOOST_DESCRIBE_STRUCT(HostService, (), (address, port, udp))
 BOOST_DESCRIBE_STRUCT(Mount, (), (source, target, mode))
 BOOST_DESCRIBE_STRUCT(SandboxConfig, (),
-                      (id, kind, tenant, endpoint, revision, machine_fingerprint, runtime, runtime_state,
-                       init, cgroup, link, subnet, services, hostname, first_user_id, mounts, hidden_paths,
-                       devices, shared_memory, command, env, working_directory, start_timeout, port,
-                       ready_path, concurrency, snapshot, fork_verdict))
+                      (id, kind, tenant, owner, revision, machine_fingerprint, runtime, runtime_state, init,
+                       cgroup, link, subnet, services, hostname, first_user_id, mounts, hidden_paths, devices,
+                       shared_memory, command, env, working_directory, start_timeout, port, ready_path,
+                       concurrency, snapshot, fork_verdict))
 BOOST_DESCRIBE_STRUCT(ReplicaAddress, (), (host, port))
 BOOST_DESCRIBE_STRUCT(RunReplica, (), (replica, allocation, devices, phases))
 BOOST_DESCRIBE_STRUCT(KeptReplica, (), (status, network_namespace, address))

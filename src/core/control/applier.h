@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/control/state.h"
-#include "core/sched/plan.h"
+#include "core/sched/endpoint_plan.h"
 
 namespace stoker::control {
 

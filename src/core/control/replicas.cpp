@@ -16,7 +16,7 @@ void move_to(Step step, Replica& replica, ReplicaState state) {
 
 void note(Step step, const Replica& replica, std::string_view text) {
   step.effects.notes.push_back(
-      {replica.tenant, replica.endpoint, fmt::format("replica {} {}", replica.id, text)});
+      {replica.tenant, as_owner(replica.endpoint), fmt::format("replica {} {}", replica.id, text)});
 }
 
 void became_ready(Step step, EndpointControl& control, Replica& replica, int pid, const StartReport& start) {

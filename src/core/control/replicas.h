@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/control/state.h"
-#include "core/sched/plan.h"
+#include "core/sched/endpoint_plan.h"
 
 // A replica's life: starting, ready, draining, stopping, ended.
 namespace stoker::control {

@@ -188,7 +188,7 @@ std::optional<Time> settle(Step step) {
   }
 
   for (const EndpointId id : std::exchange(state.changed, {})) {
-    step.effects.changed.insert(id);
+    step.effects.changed.insert(as_owner(id));
     publish(step, state.endpoints.at(id));
   }
   return state.reviews.empty() ? std::nullopt : std::optional(state.reviews.begin()->first);

@@ -52,6 +52,7 @@ struct State {
 
   Result<EndpointId> id_of(TenantId tenant, const std::string& name) const;
   bool connected(NodeId node) const;
+  bool nothing_runs() const { return replica_owners.empty(); }
 
   IdSource ids;
   std::map<TenantId, Tenant> tenants;
@@ -72,7 +73,7 @@ struct State {
 struct Effects {
   struct Note {
     TenantId tenant;
-    EndpointId endpoint;
+    OwnerId owner;
     std::string text;
   };
 
@@ -80,8 +81,8 @@ struct Effects {
   std::vector<std::pair<NodeId, NodeCommand>> commands;
   std::vector<std::pair<ReplicaId, std::string>> exit_causes;
   std::map<EndpointId, std::optional<Route>> routes;  // none: the endpoint is gone
-  std::vector<Note> notes;                            // for endpoints' logs
-  std::set<EndpointId> changed;
+  std::vector<Note> notes;                            // for endpoints' and jobs' logs
+  std::set<OwnerId> changed;
 };
 
 struct Step {

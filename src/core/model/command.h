@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "core/model/replica.h"
 #include "core/model/spec.h"
@@ -19,6 +20,30 @@ struct StartReplica {
   RevisionId revision;
   EndpointSpec spec;
   Allocation allocation;
+};
+
+constexpr int kMaxGangs = 16'000;  // of several workers, running at once
+
+// One worker of a gang, as the others need to know it.
+struct Peer {
+  NodeId node;
+  std::string node_address;
+  int gpus = 0;
+};
+
+// It has started once its command runs. An exit with code 0 is a success.
+struct StartWorker {
+  static constexpr std::string_view kType = "start_worker";
+  ReplicaId replica;
+  Tenant tenant;
+  JobId job;  // of an array, the element; logs go to it
+  JobSpec spec;
+  Allocation allocation;
+  int rank = 0;
+  int attempt = 0;  // how many runs came before
+  std::optional<int> array_index;
+  int gang = 0;             // from 1 to kMaxGangs, and no other running gang has it; 0 for a lone worker
+  std::vector<Peer> peers;  // by rank, itself included
 };
 
 struct StopReplica {

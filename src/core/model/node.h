@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/id.h"
@@ -10,12 +12,19 @@
 
 namespace stoker {
 
+constexpr std::string_view kDefaultPool = "default";
+constexpr int kMaxGpusPerNode = 64;
+
 struct Node {
   NodeId id;
   std::string name;
   MilliCpu cpu;  // what replicas may reserve
   Bytes memory;
   std::vector<Gpu> gpus;
+  std::string pool{kDefaultPool};
+  std::map<std::string, std::string> labels;
+  std::string address;  // IPv4, at which other nodes reach it
+  bool rdma = false;    // it has RDMA devices
 
   bool operator==(const Node&) const = default;
 };

@@ -25,7 +25,8 @@ enum class ExitKind : std::uint8_t {
   StartFailed,
   Crashed,
   OutOfMemory,
-  Lost,  // its node no longer has it, as after a reboot
+  Lost,       // its node no longer has it, as after a reboot
+  Succeeded,  // a worker's command exited with 0, without being asked to stop
 };
 
 struct Exit {

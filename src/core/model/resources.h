@@ -32,6 +32,7 @@ struct Allocation {
   Bytes memory_reserved;
   Bytes memory_cap;
   std::vector<GpuGrant> gpus;
+  std::optional<int> numa_node;  // of its GPUs, if they have one in common: its CPUs and memory belong there
 
   bool operator==(const Allocation&) const = default;
 };

@@ -44,7 +44,7 @@ struct SandboxConfig {
   SandboxId id;
   SandboxKind kind = SandboxKind::Server;
   TenantId tenant;
-  EndpointId endpoint;
+  OwnerId owner;
   RevisionId revision;
 
   std::string machine_fingerprint;  // of what the node gave it; it takes no new replica once that changes

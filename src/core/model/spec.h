@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "core/model/resources.h"
+#include "core/model/scheduling.h"
 
 namespace stoker {
 
@@ -78,8 +79,37 @@ struct EndpointSpec {
   Duration start_timeout = 10min;
   CallPolicy calls;
   ScalePolicy scale;
+  SchedulingPolicy scheduling;
 
   bool operator==(const EndpointSpec&) const = default;
+};
+
+constexpr int kMaxWorkers = 4096;
+constexpr int kMaxArrayCount = 100'000;
+
+// A sweep: the same job `count` times, each with its index.
+struct JobArray {
+  int count = 1;
+  std::optional<int> parallelism;  // how many may be placed at once; by default all
+
+  bool operator==(const JobArray&) const = default;
+};
+
+struct JobSpec {
+  std::string name;
+  Workload workload;
+  std::map<std::string, std::string> labels;
+  SchedulingPolicy scheduling{.priority = kJobPriority};
+  int workers = 1;
+  std::optional<ResourceRequest> leader;  // what worker 0 asks for, if that differs
+  std::optional<JobArray> array;
+  int retries = 0;                     // after failures; an eviction uses none
+  Duration grace = 30s;                // from SIGTERM to SIGKILL
+  std::optional<Duration> time_limit;  // of each run
+  std::vector<std::string> after;      // jobs that must succeed first
+  bool host_network = false;
+
+  bool operator==(const JobSpec&) const = default;
 };
 
 }  // namespace stoker

@@ -5,7 +5,7 @@
 
 #include "base/unit_text.h"
 
-namespace stoker::sched {
+namespace stoker::sched::inline endpoints_only {
 namespace {
 
 constexpr std::size_t kMaxNodesExplained = 5;
@@ -138,4 +138,4 @@ std::string explain_wait(const Cluster& cluster, TenantId tenant, const Resource
                      describe(request), nodes);
 }
 
-}  // namespace stoker::sched
+}  // namespace stoker::sched::inline endpoints_only

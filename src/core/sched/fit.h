@@ -6,7 +6,7 @@
 #include "base/result.h"
 #include "core/sched/ledger.h"
 
-namespace stoker::sched {
+namespace stoker::sched::inline endpoints_only {
 
 // The allocation that `request` would get on one node, if it fits both as the node is `now` and as it will be
 // `soon`. Shares go on the fullest GPUs that take them.
@@ -20,4 +20,4 @@ Result<> check_satisfiable(const Cluster& cluster, const ResourceRequest& reques
 // What the nodes lack now, in words.
 std::string explain_wait(const Cluster& cluster, TenantId tenant, const ResourceRequest& request);
 
-}  // namespace stoker::sched
+}  // namespace stoker::sched::inline endpoints_only

@@ -1,57 +1,48 @@
 #pragma once
 
-#include <set>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/sched/ledger.h"
+#include "core/sched/work.h"
 
 namespace stoker::sched {
 
-// Replicas that one revision wants.
-struct Demand {
-  RevisionId revision;
-  TenantId tenant;
-  ResourceRequest request;
-  int count = 1;
-  std::set<NodeId> nodes_with_template;
-};
-
-// A replica and what it holds.
-struct Holder {
-  ReplicaId replica;
-  TenantId tenant;
-  NodeId node;
-  Allocation allocation;
-  RevisionId yields_only_to;  // if set, no other revision may have it stopped
-};
-
-struct Question {
-  std::vector<Demand> demands;   // the first has first pick
-  std::vector<Holder> leaving;   // already on their way out
-  std::vector<Holder> yielding;  // may be stopped to make room, the first most readily
-};
-
 struct Placement {
-  RevisionId revision;
   NodeId node;
   Allocation allocation;
 };
 
-struct Wait {
-  RevisionId revision;
-  std::string reason;
+struct Start {
+  WorkId work;
+  std::vector<Placement> workers;  // by rank
+};
+
+// Why work must stop, from the mildest reason.
+enum class Cause : std::uint8_t {
+  Idle,
+  Passed,     // it ran on a reservation, which is now due
+  Borrowed,   // its tenant is over its quota or fair share
+  Outranked,  // by its own tenant's work
+  Moved,      // room is held for it elsewhere
+  Replaced,   // by a new revision
+};
+
+struct Eviction {
+  WorkId work;
+  Cause cause = Cause::Idle;
+  WorkId makes_way_for;
 };
 
 // A proposal. Nothing is true until the applier has checked it.
 struct Plan {
-  std::vector<Placement> placements;
-  std::vector<ReplicaId> stops;
-  std::vector<Wait> waits;
+  std::vector<Start> starts;
+  std::vector<Eviction> evictions;
+  std::optional<Time> review_at;  // when to decide again if nothing happens; may be now
 };
 
-// Places what fits. For what does not, it stops the least that makes room, or nothing if that would not help,
-// and keeps that room from later demands.
-Plan make_plan(const Cluster& cluster, const Question& question);
+// Fit for any tenant to read: "its GPUs were borrowed, and their owner needs them".
+std::string_view to_text(Cause cause);
 
 }  // namespace stoker::sched

@@ -4,49 +4,48 @@
 
 namespace stoker::store {
 
-Result<> append_log(Database& database, TenantId tenant, EndpointId endpoint, SandboxId sandbox,
+Result<> append_log(Database& database, TenantId tenant, OwnerId owner, SandboxId sandbox,
                     std::span<const LogLine> lines) {
   return database.transaction(Durability::ProcessCrash, [&]() -> Result<> {
-    if (TRY(database.run("SELECT id FROM endpoints WHERE tenant_id = $1 AND id = $2", {tenant, endpoint}))
+    if (TRY(database.run("SELECT id FROM endpoints WHERE tenant_id = $1 AND id = $2", {tenant, owner}))
             .empty()) {
       return {};  // deleted since
     }
-    std::int64_t position = TRY(log_tail_start(database, tenant, endpoint, 0));
+    std::int64_t position = TRY(log_tail_start(database, tenant, owner, 0));
     for (const LogLine& line : lines) {
       const std::int64_t end = position + std::ssize(line.text) + kLogLineOverhead.value;
       const std::vector<Row> inserted = TRY(database.run(
           "INSERT INTO log_lines (tenant_id, endpoint_id, number, sandbox_id, number_in_sandbox, written, "
           "origin, "
           "stream, line) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING number",
-          {tenant, endpoint, end, sandbox ? SqlValue(sandbox) : SqlValue(), line.number, line.time,
-           line.origin, enum_name(line.stream), line.text}));
+          {tenant, owner, end, sandbox ? SqlValue(sandbox) : SqlValue(), line.number, line.time, line.origin,
+           enum_name(line.stream), line.text}));
       position = inserted.empty() ? position : end;
     }
     TRY(database.run("DELETE FROM log_lines WHERE tenant_id = $1 AND endpoint_id = $2 AND number <= $3",
-                     {tenant, endpoint, position - kLogBytesKept.value}));
+                     {tenant, owner, position - kLogBytesKept.value}));
     return {};
   });
 }
 
-Result<std::vector<LogLine>> read_log(Database& database, TenantId tenant, EndpointId endpoint,
-                                      std::int64_t after, int limit) {
+Result<std::vector<LogLine>> read_log(Database& database, TenantId tenant, OwnerId owner, std::int64_t after,
+                                      int limit) {
   constexpr std::string_view kQuery =
       "SELECT number, written, origin, stream, line FROM log_lines "
       "WHERE tenant_id = $1 AND endpoint_id = $2 AND number > $3 ORDER BY number LIMIT $4";
   std::vector<LogLine> lines;
-  for (const Row& row : TRY(database.run(kQuery, {tenant, endpoint, after, limit}))) {
+  for (const Row& row : TRY(database.run(kQuery, {tenant, owner, after, limit}))) {
     const LogStream stream = TRY(enum_from_name<LogStream>(row[3].text()));
     lines.push_back({row[0].number(), row[1].time(), row[2].text(), stream, row[4].text()});
   }
   return lines;
 }
 
-Result<std::int64_t> log_tail_start(Database& database, TenantId tenant, EndpointId endpoint,
-                                    std::int64_t count) {
+Result<std::int64_t> log_tail_start(Database& database, TenantId tenant, OwnerId owner, std::int64_t count) {
   const std::vector<Row> rows =
       TRY(database.run("SELECT number FROM log_lines WHERE tenant_id = $1 AND endpoint_id = $2 ORDER BY "
                        "number DESC LIMIT 1 OFFSET $3",
-                       {tenant, endpoint, count}));
+                       {tenant, owner, count}));
   return rows.empty() ? 0 : rows[0][0].number();
 }
 

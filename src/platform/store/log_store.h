@@ -14,14 +14,13 @@ constexpr Bytes kLogBytesKept = mebibytes(8);  // for each endpoint
 constexpr Bytes kLogLineOverhead{64};
 
 // A line that this sandbox has sent before is passed over. The server's own lines have no sandbox.
-Result<> append_log(Database& database, TenantId tenant, EndpointId endpoint, SandboxId sandbox,
+Result<> append_log(Database& database, TenantId tenant, OwnerId owner, SandboxId sandbox,
                     std::span<const LogLine> lines);
 
-Result<std::vector<LogLine>> read_log(Database& database, TenantId tenant, EndpointId endpoint,
-                                      std::int64_t after, int limit);
+Result<std::vector<LogLine>> read_log(Database& database, TenantId tenant, OwnerId owner, std::int64_t after,
+                                      int limit);
 
 // The `after` that gives the last `count` lines.
-Result<std::int64_t> log_tail_start(Database& database, TenantId tenant, EndpointId endpoint,
-                                    std::int64_t count);
+Result<std::int64_t> log_tail_start(Database& database, TenantId tenant, OwnerId owner, std::int64_t count);
 
 }  // namespace stoker::store

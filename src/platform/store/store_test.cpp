@@ -41,7 +41,7 @@ class Store : public testing::Test {
 
   void save(const std::vector<Record>& records) { EXPECT_EQ(commit(database_, records), Result<>()); }
   std::vector<LogLine> log_of(TenantId tenant) {
-    return read_log(database_, tenant, kEndpoint, 0, 100'000).value();
+    return read_log(database_, tenant, as_owner(kEndpoint), 0, 100'000).value();
   }
 
   TempFolder folder_ = TempFolder::make().value();
@@ -84,8 +84,8 @@ TEST_F(Store, AnEndIsFinalAndOnlyTheLatestAreKept) {
 TEST_F(Store, AnotherTenantsIdsFindAndChangeNothing) {
   save({replica(1, 1, true)});
   const std::vector<LogLine> lines{{.number = 1, .text = "hello"}};
-  EXPECT_TRUE(append_log(database_, kAda, kEndpoint, SandboxId{1}, lines));
-  EXPECT_TRUE(append_log(database_, kBob, kEndpoint, SandboxId{2}, lines));
+  EXPECT_TRUE(append_log(database_, kAda, as_owner(kEndpoint), SandboxId{1}, lines));
+  EXPECT_TRUE(append_log(database_, kBob, as_owner(kEndpoint), SandboxId{2}, lines));
   save({DeletedEndpoint{kBob, kEndpoint}});
 
   EXPECT_FALSE(find_revision(database_, kBob, kEndpoint, 1));
@@ -99,14 +99,15 @@ TEST_F(Store, LogsAreBoundedAndARepeatedBatchIsStoredOnce) {
   for (int number = 1; number <= 1500; ++number) {
     lines.push_back({.number = number, .text = fmt::format("{:<8000}", number)});
   }
-  EXPECT_TRUE(append_log(database_, kAda, kEndpoint, SandboxId{1}, lines));
+  EXPECT_TRUE(append_log(database_, kAda, as_owner(kEndpoint), SandboxId{1}, lines));
   const std::vector<LogLine> kept = log_of(kAda);
   EXPECT_NEAR(kept.size(), kLogBytesKept.value / 8064.0, 1);
 
-  EXPECT_TRUE(append_log(database_, kAda, kEndpoint, SandboxId{1}, std::span(lines).last(400)));
+  EXPECT_TRUE(append_log(database_, kAda, as_owner(kEndpoint), SandboxId{1}, std::span(lines).last(400)));
   EXPECT_EQ(log_of(kAda).size(), kept.size());
-  const std::int64_t tail = log_tail_start(database_, kAda, kEndpoint, 2).value();
-  EXPECT_THAT(read_log(database_, kAda, kEndpoint, tail, 10)->at(0).text, testing::StartsWith("1499 "));
+  const std::int64_t tail = log_tail_start(database_, kAda, as_owner(kEndpoint), 2).value();
+  EXPECT_THAT(read_log(database_, kAda, as_owner(kEndpoint), tail, 10)->at(0).text,
+              testing::StartsWith("1499 "));
 }
 
 TEST_F(Store, MigrationsRunOnceAndANewerSchemaIsRefused) {

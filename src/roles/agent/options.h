@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
+#include "core/model/node.h"
 #include "platform/os/file.h"
 
 namespace stoker {
@@ -13,6 +15,9 @@ struct AgentOptions {
   std::optional<std::string> gpus;
   std::optional<std::string> simulate_gpus;
   std::string sandbox_subnet;
+  std::string pool{kDefaultPool};
+  std::map<std::string, std::string> labels;
+  std::string address;  // IPv4, at which other nodes reach this one
 };
 
 }  // namespace stoker

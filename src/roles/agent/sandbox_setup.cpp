@@ -37,7 +37,7 @@ void put_first_in(Environment& env, const std::string& variable, const std::stri
 Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const StartReplica& start) {
   SandboxConfig config{.id = id,
                        .tenant = start.tenant.id,
-                       .endpoint = start.endpoint,
+                       .owner = as_owner(start.endpoint),
                        .revision = start.revision,
                        .machine_fingerprint = machine.fingerprint,
                        .runtime = machine.runtime,

@@ -29,7 +29,7 @@ class Keeper {
         listener_(kListenerDescriptor),
         listener_watch_(loop, listener_.get()),
         log_(loop, [this](std::vector<LogLine> lines) {
-          send(LogBatch{config_.tenant, config_.endpoint, config_.id, std::move(lines)});
+          send(LogBatch{config_.tenant, config_.owner, config_.id, std::move(lines)});
         }) {
     launch();
     launched_ = now();

@@ -1,6 +1,6 @@
 #include "roles/server/api.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/text.h"
 #include "protocol/api.h"
@@ -8,34 +8,17 @@
 namespace stoker::api {
 namespace {
 
-enum class Access : std::uint8_t { Anyone, Tenant, Administrator, Node };
-
-struct Rule {
-  std::string_view method;
-  std::string_view path;  // a segment in braces matches anything
-  Access access;
-  Handler handler;
-};
-
-constexpr std::array kRules{
-    Rule{"GET", "/healthz", Access::Anyone, get_health},
-    Rule{"GET", "/v1/info", Access::Tenant, get_info},
-    Rule{"POST", "/v1/blobs/missing", Access::Tenant, find_missing_blobs},
-    Rule{"PUT", "/v1/blobs/{digest}", Access::Tenant, put_blob},
-    Rule{"GET", "/v1/endpoints", Access::Tenant, list_endpoints},
-    Rule{"GET", "/v1/endpoints/{name}", Access::Tenant, get_endpoint},
-    Rule{"PUT", "/v1/endpoints/{name}", Access::Tenant, put_endpoint},
-    Rule{"DELETE", "/v1/endpoints/{name}", Access::Tenant, delete_endpoint},
-    Rule{"POST", "/v1/endpoints/{name}/cool", Access::Tenant, cool_endpoint},
-    Rule{"GET", "/v1/endpoints/{name}/revisions/{number}", Access::Tenant, get_revision},
-    Rule{"GET", "/v1/endpoints/{name}/logs", Access::Tenant, get_logs},
-    Rule{"GET", "/v1/nodes", Access::Administrator, list_nodes},
-    Rule{"GET", "/v1/tenants", Access::Administrator, list_tenants},
-    Rule{"POST", "/v1/tenants", Access::Administrator, create_tenant},
-    Rule{"POST", "/v1/tokens", Access::Administrator, create_token},
-    Rule{"GET", "/v1/agent/stream", Access::Node, connect_node},
-    Rule{"GET", "/v1/agent/replicas/{replica}/blobs/{digest}", Access::Node, get_blob_for_node},
-};
+const std::vector<Rule>& rules() {
+  static const std::vector<Rule> all = [] {
+    std::vector<Rule> joined;
+    for (const auto routes : {cluster_routes, account_routes, settings_routes, blob_routes, endpoint_routes,
+                              job_routes, scenario_routes}) {
+      std::ranges::copy(routes(), std::back_inserter(joined));
+    }
+    return joined;
+  }();
+  return all;
+}
 
 struct Match {
   const Rule* rule = nullptr;
@@ -63,7 +46,7 @@ std::optional<std::vector<std::string>> match_path(std::string_view pattern,
 
 Result<Match> find_rule(const http::Request& request) {
   std::vector<std::string_view> other_methods;
-  for (const Rule& rule : kRules) {
+  for (const Rule& rule : rules()) {
     if (std::optional<std::vector<std::string>> arguments = match_path(rule.path, request.path)) {
       if (rule.method == request.method) {
         return Match{&rule, std::move(*arguments)};

@@ -5,28 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/blob/blob_folder.h"
 #include "platform/http/server.h"
 #include "protocol/json.h"
-#include "roles/server/accounts.h"
-#include "roles/server/agent_links.h"
-#include "roles/server/control_plane.h"
-#include "roles/server/waiters.h"
+#include "roles/server/services.h"
 
-// The REST API: one table of routes, each with who may call it.
+// The REST API: tables of routes, each with who may call it.
 namespace stoker::api {
-
-struct Services {
-  EventLoop& loop;
-  WorkerPool& workers;
-  Database& database;
-  const BlobFolder& blobs;
-  Accounts& accounts;
-  ControlPlane& control;
-  AgentLinks& agents;
-  Waiters& waiters;
-  std::string gateway_url;
-};
 
 // A request that has been let in.
 struct Exchange {
@@ -51,29 +35,24 @@ http::Response json_response(const Body& body, int status = 200) {
 // A handler answers through its exchange's responder, now or later, or else returns the failure to send.
 using Handler = Result<> (*)(Exchange&);
 
+enum class Access : std::uint8_t { Anyone, Tenant, Administrator, Node };
+
+struct Rule {
+  std::string_view method;
+  std::string_view path;  // a segment in braces matches anything
+  Access access;
+  Handler handler;
+};
+
+// Each is at the end of the file that has its handlers: account_api.cpp and so on.
+std::vector<Rule> account_routes();
+std::vector<Rule> blob_routes();
+std::vector<Rule> cluster_routes();
+std::vector<Rule> endpoint_routes();
+std::vector<Rule> job_routes();
+std::vector<Rule> scenario_routes();
+std::vector<Rule> settings_routes();
+
 http::Server::Handlers handlers(Services& services);
-
-// endpoint_api.cpp
-Result<> list_endpoints(Exchange& exchange);
-Result<> get_endpoint(Exchange& exchange);
-Result<> put_endpoint(Exchange& exchange);
-Result<> delete_endpoint(Exchange& exchange);
-Result<> cool_endpoint(Exchange& exchange);
-Result<> get_revision(Exchange& exchange);
-Result<> get_logs(Exchange& exchange);
-
-// blob_api.cpp
-Result<> find_missing_blobs(Exchange& exchange);
-Result<> put_blob(Exchange& exchange);
-Result<> get_blob_for_node(Exchange& exchange);
-
-// cluster_api.cpp
-Result<> get_health(Exchange& exchange);
-Result<> get_info(Exchange& exchange);
-Result<> list_nodes(Exchange& exchange);
-Result<> connect_node(Exchange& exchange);
-Result<> list_tenants(Exchange& exchange);
-Result<> create_tenant(Exchange& exchange);
-Result<> create_token(Exchange& exchange);
 
 }  // namespace stoker::api

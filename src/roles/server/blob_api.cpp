@@ -13,8 +13,6 @@ void answer_from_worker(const Exchange& exchange, std::move_only_function<Result
       });
 }
 
-}  // namespace
-
 Result<> find_missing_blobs(Exchange& exchange) {
   Digests asked = TRY(exchange.body<Digests>());
   answer_from_worker(exchange,
@@ -59,6 +57,16 @@ Result<> get_blob_for_node(Exchange& exchange) {
                        return http::Response{200, std::move(contents), "application/octet-stream"};
                      });
   return {};
+}
+
+}  // namespace
+
+std::vector<Rule> blob_routes() {
+  return {
+      {"POST", "/v1/blobs/missing", Access::Tenant, find_missing_blobs},
+      {"PUT", "/v1/blobs/{digest}", Access::Tenant, put_blob},
+      {"GET", "/v1/agent/replicas/{replica}/blobs/{digest}", Access::Node, get_blob_for_node},
+  };
 }
 
 }  // namespace stoker::api

@@ -5,6 +5,7 @@
 #include "roles/server/views.h"
 
 namespace stoker::api {
+namespace {
 
 Result<> get_health(Exchange& exchange) {
   TRY(exchange.services.control.stored());
@@ -63,6 +64,20 @@ Result<> create_token(Exchange& exchange) {
   std::string token = TRY(exchange.services.accounts.add_token(asked.tenant));
   exchange.responder.send(json_response(NewToken{std::move(token)}, 201));
   return {};
+}
+
+}  // namespace
+
+std::vector<Rule> cluster_routes() {
+  return {
+      {"GET", "/healthz", Access::Anyone, get_health},
+      {"GET", "/v1/info", Access::Tenant, get_info},
+      {"GET", "/v1/nodes", Access::Administrator, list_nodes},
+      {"GET", "/v1/tenants", Access::Administrator, list_tenants},
+      {"POST", "/v1/tenants", Access::Administrator, create_tenant},
+      {"POST", "/v1/tokens", Access::Administrator, create_token},
+      {"GET", "/v1/agent/stream", Access::Node, connect_node},
+  };
 }
 
 }  // namespace stoker::api

@@ -69,8 +69,6 @@ Result<http::Response> deploy(Services& services, const Caller& caller, const En
                                   url_of(services.gateway_url, caller.tenant_name, spec.name)});
 }
 
-}  // namespace
-
 Result<> list_endpoints(Exchange& exchange) {
   const control::State& state = exchange.services.control.state();
   const TenantId tenant = exchange.caller.tenant;
@@ -113,16 +111,17 @@ Result<> delete_endpoint(Exchange& exchange) {
   const EndpointId id = TRY(services.control.request([&](control::Step step) {
     return control::delete_endpoint(step, exchange.caller.tenant, exchange.arguments[0]);
   }));
-  services.waiters.add(id, exchange.responder, kMaxDrainWait, [&services, id](bool time_is_up) -> Answer {
-    if (!services.control.state().endpoints.contains(id)) {
-      return http::Response{204};
-    }
-    if (time_is_up) {
-      return fail(ErrorCode::Timeout,
-                  "it still has calls in flight; it takes no new ones, and goes when they end");
-    }
-    return std::nullopt;
-  });
+  services.waiters.add(
+      as_owner(id), exchange.responder, kMaxDrainWait, [&services, id](bool time_is_up) -> Answer {
+        if (!services.control.state().endpoints.contains(id)) {
+          return http::Response{204};
+        }
+        if (time_is_up) {
+          return fail(ErrorCode::Timeout,
+                      "it still has calls in flight; it takes no new ones, and goes when they end");
+        }
+        return std::nullopt;
+      });
   return {};
 }
 
@@ -142,7 +141,7 @@ Result<> cool_endpoint(Exchange& exchange) {
     }
     return std::nullopt;
   };
-  services.waiters.add(cooling.endpoint, exchange.responder, kMaxDrainWait, check);
+  services.waiters.add(as_owner(cooling.endpoint), exchange.responder, kMaxDrainWait, check);
   return {};
 }
 
@@ -161,7 +160,8 @@ Result<> get_revision(Exchange& exchange) {
     view.start = TRY(store::latest_start(services.database, endpoint.tenant, revision.id));
     return json_response(view);
   };
-  services.waiters.add(endpoint.id, exchange.responder, TRY(wait_parameter(exchange.request)), check);
+  services.waiters.add(as_owner(endpoint.id), exchange.responder, TRY(wait_parameter(exchange.request)),
+                       check);
   return {};
 }
 
@@ -171,20 +171,36 @@ Result<> get_logs(Exchange& exchange) {
   std::int64_t after = TRY(count_from("after", exchange.request.parameter("after").value_or("0")));
   if (const std::optional<std::string_view> tail = exchange.request.parameter("tail")) {
     const std::int64_t count = TRY(count_from("tail", *tail));
-    after =
-        std::max(after, TRY(store::log_tail_start(services.database, endpoint.tenant, endpoint.id, count)));
+    after = std::max(
+        after, TRY(store::log_tail_start(services.database, endpoint.tenant, as_owner(endpoint.id), count)));
   }
   const auto check = [&services, endpoint, after](bool time_is_up) -> Answer {
     if (!services.control.state().endpoints.contains(endpoint.id)) {
       return fail(ErrorCode::NotFound, "{} was deleted", endpoint.name);
     }
     LogPage page;
-    page.lines = TRY(store::read_log(services.database, endpoint.tenant, endpoint.id, after, kLogPageLines));
+    page.lines =
+        TRY(store::read_log(services.database, endpoint.tenant, as_owner(endpoint.id), after, kLogPageLines));
     page.next = page.lines.empty() ? after : page.lines.back().number;
     return page.lines.empty() && !time_is_up ? Answer(std::nullopt) : Answer(json_response(page));
   };
-  services.waiters.add(endpoint.id, exchange.responder, TRY(wait_parameter(exchange.request)), check);
+  services.waiters.add(as_owner(endpoint.id), exchange.responder, TRY(wait_parameter(exchange.request)),
+                       check);
   return {};
+}
+
+}  // namespace
+
+std::vector<Rule> endpoint_routes() {
+  return {
+      {"GET", "/v1/endpoints", Access::Tenant, list_endpoints},
+      {"GET", "/v1/endpoints/{name}", Access::Tenant, get_endpoint},
+      {"PUT", "/v1/endpoints/{name}", Access::Tenant, put_endpoint},
+      {"DELETE", "/v1/endpoints/{name}", Access::Tenant, delete_endpoint},
+      {"POST", "/v1/endpoints/{name}/cool", Access::Tenant, cool_endpoint},
+      {"GET", "/v1/endpoints/{name}/revisions/{number}", Access::Tenant, get_revision},
+      {"GET", "/v1/endpoints/{name}/logs", Access::Tenant, get_logs},
+  };
 }
 
 }  // namespace stoker::api

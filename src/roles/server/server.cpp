@@ -41,19 +41,19 @@ struct Server::State {
     }
     for (const control::Effects::Note& note : effects.notes) {
       const LogLine line{.time = now(), .origin = "stoker", .stream = LogStream::Stoker, .text = note.text};
-      log::if_failed(store::append_log(database, note.tenant, note.endpoint, SandboxId{}, {&line, 1}));
+      log::if_failed(store::append_log(database, note.tenant, note.owner, SandboxId{}, {&line, 1}));
     }
-    for (const EndpointId endpoint : effects.changed) {
-      waiters.changed(endpoint);
+    for (const OwnerId owner : effects.changed) {
+      waiters.changed(owner);
     }
-    if (when_stopped && control.state().replica_owners.empty()) {
+    if (when_stopped && control.state().nothing_runs()) {
       stop_deadline.after(Duration::zero(), std::exchange(when_stopped, nullptr));
     }
   }
 
   Result<> store_logs(const LogBatch& batch) {
-    TRY(store::append_log(database, batch.tenant, batch.endpoint, batch.sandbox, batch.lines));
-    waiters.changed(batch.endpoint);
+    TRY(store::append_log(database, batch.tenant, batch.owner, batch.sandbox, batch.lines));
+    waiters.changed(batch.owner);
     return {};
   }
 

@@ -2,8 +2,8 @@
 
 namespace stoker {
 
-void Waiters::add(EndpointId endpoint, http::Responder responder, Duration patience, Check check) {
-  Waiter waiter{endpoint, std::move(responder), std::move(check), std::make_unique<Timer>(loop_)};
+void Waiters::add(OwnerId owner, http::Responder responder, Duration patience, Check check) {
+  Waiter waiter{owner, std::move(responder), std::move(check), std::make_unique<Timer>(loop_)};
   if (answer(waiter, patience <= Duration::zero())) {
     return;
   }
@@ -21,9 +21,8 @@ void Waiters::add(EndpointId endpoint, http::Responder responder, Duration patie
   });
 }
 
-void Waiters::changed(EndpointId endpoint) {
-  waiters_.remove_if(
-      [&](const Waiter& waiter) { return waiter.endpoint == endpoint && answer(waiter, false); });
+void Waiters::changed(OwnerId owner) {
+  waiters_.remove_if([&](const Waiter& waiter) { return waiter.owner == owner && answer(waiter, false); });
 }
 
 bool Waiters::answer(const Waiter& waiter, bool time_is_up) {

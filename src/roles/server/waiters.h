@@ -20,13 +20,13 @@ class Waiters {
 
   explicit Waiters(EventLoop& loop) : loop_(loop) {}
 
-  // `check` runs now, and again after each change to `endpoint`.
-  void add(EndpointId endpoint, http::Responder responder, Duration patience, Check check);
-  void changed(EndpointId endpoint);
+  // `check` runs now, and again after each change to `owner`.
+  void add(OwnerId owner, http::Responder responder, Duration patience, Check check);
+  void changed(OwnerId owner);
 
  private:
   struct Waiter {
-    EndpointId endpoint;
+    OwnerId owner;
     http::Responder responder;
     Check check;
     std::unique_ptr<Timer> deadline;

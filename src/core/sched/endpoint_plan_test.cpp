@@ -1,4 +1,4 @@
-#include "core/sched/plan.h"
+#include "core/sched/endpoint_plan.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,11 +1,11 @@
-#include "core/sched/plan.h"
+#include "core/sched/endpoint_plan.h"
 
 #include <algorithm>
 #include <tuple>
 
 #include "core/sched/fit.h"
 
-namespace stoker::sched {
+namespace stoker::sched::inline endpoints_only {
 namespace {
 
 // Lower is better: a node with the template first, then the one whose GPUs and CPUs are fullest.
@@ -133,4 +133,4 @@ Plan make_plan(const Cluster& cluster, const Question& question) {
   return planner.finish();
 }
 
-}  // namespace stoker::sched
+}  // namespace stoker::sched::inline endpoints_only
