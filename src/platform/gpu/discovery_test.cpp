@@ -215,11 +215,38 @@ TEST(SimulatedGpus, HaveRealSizesAndStableDistinctUuids) {
 
   ASSERT_EQ(gpus.size(), 3U);
   EXPECT_EQ(gpus[0].gpu.model, "L4");
-  EXPECT_EQ(gpus[2].gpu, (Gpu{2, gpus[2].gpu.uuid, "H100-80GB", mebibytes(81559), true}));
+  EXPECT_EQ(gpus[2].gpu.index, 2);
+  EXPECT_EQ(gpus[2].gpu.model, "H100-80GB");
+  EXPECT_EQ(gpus[2].gpu.memory, mebibytes(81559));
+  EXPECT_TRUE(gpus[2].gpu.simulated);
   EXPECT_FALSE(gpus[2].device);
   EXPECT_NE(gpus[1].gpu.uuid, gpus[2].gpu.uuid);
   EXPECT_EQ(simulate_gpus("1xL4", "a").value().gpus[0].gpu.uuid, gpus[0].gpu.uuid);
   EXPECT_NE(simulate_gpus("1xL4", "b").value().gpus[0].gpu.uuid, gpus[0].gpu.uuid);
+}
+
+TEST(SimulatedGpus, HaveTheMigProfilesOfTheirModel) {
+  const std::vector<NodeGpu> gpus = simulate_gpus("1xH200,1xA30,1xL4", "a").value().gpus;
+
+  EXPECT_THAT(gpus[0].gpu.mig_profiles,
+              testing::IsSupersetOf({MigProfile{"1g.18gb+me", gibibytes(16), 1, 1, {0, 1, 2, 3, 4, 5, 6}, 1},
+                                     MigProfile{"3g.71gb", mebibytes(71424), 3, 4, {0, 4}, 2}}));
+  EXPECT_EQ(gpus[1].gpu.mig_profiles.back(), (MigProfile{"4g.24gb", mebibytes(23344), 4, 4, {0}, 1}));
+  EXPECT_THAT(gpus[2].gpu.mig_profiles, IsEmpty());
+}
+
+TEST(SimulatedGpus, AreWiredLikeTheMachinesThatTheyComeIn) {
+  using enum PciePath;
+  const std::vector<NodeGpu> dgx1 = simulate_gpus("8xV100", "a").value().gpus;
+  const std::vector<NodeGpu> switched = simulate_gpus("2xH100,1xA100-40GB", "a").value().gpus;
+  const std::vector<NodeGpu> plain = simulate_gpus("8xT4", "a").value().gpus;
+
+  EXPECT_EQ(dgx1[0].gpu.links[2], (GpuLink{3, HostBridge, 2}));
+  EXPECT_EQ(dgx1[7].gpu.links[3], (GpuLink{3, CrossSocket, 1}));
+  EXPECT_THAT(switched[0].gpu.links, ElementsAre(GpuLink{1, OneSwitch, 18}, GpuLink{2, CrossSocket, 0}));
+  EXPECT_EQ(plain[0].gpu.links[1], (GpuLink{2, NumaNode, 0}));
+  EXPECT_EQ(plain[3].gpu.numa_node, 0);
+  EXPECT_EQ(plain[4].gpu.numa_node, 1);
 }
 
 TEST(SimulatedGpus, BadTextShowsARightForm) {

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "platform/gpu/discovery.h"
+#include "platform/gpu/simulated_hardware.h"
 #include "platform/os/crypto.h"
 
 namespace stoker {
@@ -61,26 +62,36 @@ Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_
       fail(ErrorCode::InvalidInput,
            "\"{}\" is not a list of GPUs to simulate; write counts and models, like 2xA100-80GB or 1xL4,2xT4",
            text);
-  GpuInventory inventory;
+  std::vector<Gpu> gpus;
   for (const std::string_view part : split(text, ',')) {
     const std::size_t times = part.find_first_of("xX");
     const std::optional<std::int64_t> count = parse_integer(trim(part.substr(0, times)));
     if (times == std::string_view::npos || !count || *count < 1) {
       return malformed;
     }
-    if (*count > kMaxSimulatedGpus - std::ssize(inventory.gpus)) {
+    if (*count > kMaxSimulatedGpus - std::ssize(gpus)) {
       return fail(ErrorCode::InvalidInput, "a node can simulate at most {} GPUs, and \"{}\" is more",
                   kMaxSimulatedGpus, text);
     }
     const Model model = TRY(find_model(trim(part.substr(times + 1))));
+    const std::vector<MigProfile> profiles = simulated_mig_profiles(model.name);
     for (std::int64_t made = 0; made < *count; ++made) {
-      const int index = static_cast<int>(inventory.gpus.size());
-      inventory.gpus.push_back({Gpu{index, simulated_uuid(node_name, index, model.name),
-                                    std::string(model.name), model.memory, true}});
+      const int index = static_cast<int>(gpus.size());
+      gpus.push_back({.index = index,
+                      .uuid = simulated_uuid(node_name, index, model.name),
+                      .model = std::string(model.name),
+                      .memory = model.memory,
+                      .simulated = true,
+                      .mig_profiles = profiles});
     }
   }
-  if (inventory.gpus.empty()) {
+  if (gpus.empty()) {
     return malformed;
+  }
+  wire_simulated_gpus(gpus);
+  GpuInventory inventory;
+  for (Gpu& gpu : gpus) {
+    inventory.gpus.push_back({std::move(gpu)});
   }
   return inventory;
 }
