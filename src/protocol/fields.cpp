@@ -186,6 +186,14 @@ Format<std::vector<std::string>> one_or_more(Format<std::string> format) {
   return {read, list_of(format).write};
 }
 
+Fields joined(std::initializer_list<Fields> tables) {
+  Fields fields;
+  for (const Fields& table : tables) {
+    fields.insert(fields.end(), table.begin(), table.end());
+  }
+  return fields;
+}
+
 Field constant(std::string_view name, std::string_view value, std::vector<std::string_view> later) {
   const auto read = [value, later = std::move(later)](const Input& input) -> Result<> {
     if (is_word(input, value)) {

@@ -104,6 +104,8 @@ struct Field {
 
 using Fields = std::vector<Field>;
 
+Fields joined(std::initializer_list<Fields> tables);
+
 template <typename T>
 Field field(std::string_view name, T& target, Format<T> format) {
   const auto read = [&target, read_value = std::move(format.read)](const Input& input) -> Result<> {

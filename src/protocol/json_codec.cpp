@@ -122,4 +122,13 @@ Result<> Codec<EndpointSpec>::read(const Json& json, EndpointSpec& value) {
   return {};
 }
 
+Json Codec<JobSpec>::write(const JobSpec& value) {
+  return boost::json::parse(spec_to_json(value));
+}
+
+Result<> Codec<JobSpec>::read(const Json& json, JobSpec& value) {
+  value = TRY(job_spec_from_json(boost::json::serialize(json)));
+  return {};
+}
+
 }  // namespace stoker::codec

@@ -56,6 +56,7 @@ STOKER_DECLARE_CODEC(std::string);
 STOKER_DECLARE_CODEC(Duration);
 STOKER_DECLARE_CODEC(Time);
 STOKER_DECLARE_CODEC(EndpointSpec);
+STOKER_DECLARE_CODEC(JobSpec);
 
 template <typename Tag>
 struct Codec<Quantity<Tag>> {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model/name.h"
+#include "protocol/spec_scheduling.h"
 #include "protocol/spec_workload.h"
 #include "protocol/suggestion.h"
 
@@ -14,6 +15,7 @@ constexpr int kMaxQueue = 1'000'000;
 constexpr int kMaxReplicas = 10'000;
 constexpr int kMaxPort = 65'535;
 constexpr std::size_t kMaxReadyPathLength = 1024;
+constexpr Bytes kMostMemory = gibibytes(1 << 20);
 constexpr Duration kLongestWait = 24h * 365;
 
 // It goes into a request line as it is.
@@ -29,9 +31,7 @@ Result<> check_ready_path(std::string_view path) {
 
 doc::Fields fields_of(EndpointSpec& spec) {
   const doc::Format<Duration> deadline = doc::duration(1ms, kLongestWait);
-  doc::Fields fields{
-      doc::constant("kind", "Endpoint", {"Job"}),
-      doc::field("name", spec.name, doc::checked_text(check_name)),
+  const doc::Fields serving{
       doc::field("labels", spec.labels, labels_format()),
       doc::constant("protocol", "http", {"openai", "potassium", "cog"}),
       doc::field("port", spec.port, doc::maybe(doc::whole_number(1, kMaxPort), "$PORT")),
@@ -46,32 +46,23 @@ doc::Fields fields_of(EndpointSpec& spec) {
       doc::field("max_replicas", spec.scale.max_replicas, doc::whole_number(1, kMaxReplicas)),
       doc::field("keep_warm", spec.scale.keep_warm, doc::maybe(doc::duration(0s, kLongestWait), "auto")),
       doc::unsupported("park"),
+      doc::unsupported("schedule"),
   };
-  const doc::Fields workload = workload_fields(spec.workload);
-  fields.insert(fields.begin() + 2, workload.begin(), workload.end());
-  return fields;
+  return doc::joined({
+      {doc::constant("kind", "Endpoint", {}), doc::field("name", spec.name, doc::checked_text(check_name))},
+      workload_fields(spec.workload, SpecKind::Endpoint),
+      resource_fields(spec.workload.resources, kMostMemory),
+      serving,
+      scheduling_fields(spec.scheduling),
+  });
 }
 
 }  // namespace
 
 Result<EndpointSpec> read_endpoint_spec(const doc::Value& document) {
   const doc::Input input{document};
-  if (document.kind != doc::Kind::Mapping) {
-    return input.refuse("a spec is a mapping of fields, and starts like \"kind: Endpoint\"");
-  }
   EndpointSpec spec;
-  const doc::Fields fields = fields_of(spec);
-  // The kind goes first, since another kind's fields would only be reported as unknown.
-  if (input.has("kind")) {
-    TRY(fields.front().read(input.at("kind")));
-  }
-  TRY(doc::read_fields(input, fields));
-  if (!input.has("kind")) {
-    return input.refuse("kind is missing; add \"kind: Endpoint\"");
-  }
-  if (spec.name.empty()) {
-    return input.refuse("name is missing; add one, as in \"name: my-model\"");
-  }
+  TRY(read_spec_fields(input, SpecKind::Endpoint, fields_of(spec)));
   TRY(finish_workload(input, spec.workload));
   if (spec.workload.python && (spec.port || spec.ready_path)) {
     return input.at(spec.port ? "port" : "ready_path")

@@ -54,7 +54,8 @@ TEST(Spec, EveryDefaultIsWritten) {
             R"("source":null,"env":{},"volumes":{},"cpu":null,"memory":null,"gpu":null,"labels":{},)"
             R"("protocol":"http","port":"$PORT","ready_path":null,"start_timeout":"10m","concurrency":1,)"
             R"("max_queue":20000,"queue_timeout":"10m","timeout":"10m","idle_timeout":"5m","min_replicas":0,)"
-            R"("max_replicas":10,"keep_warm":"auto"})");
+            R"("max_replicas":10,"keep_warm":"auto","pool":null,"node_labels":{},"near":[],"priority":100,)"
+            R"("preemptible":true})");
 }
 
 TEST(Spec, EveryFieldIsRead) {
@@ -205,12 +206,11 @@ TEST(Spec, WhatIsMissingIsNamed) {
 }
 
 TEST(Spec, WhatThisVersionLacksIsRefusedAndNeverIgnored) {
-  for (const char* field : {"secrets: {A: b}", "pool: p", "node_labels: {a: b}", "near: [x]", "priority: 1",
-                            "preemptible: false", "park: true", "schedule: x", "gpu: {mig: 1g.10gb}",
-                            "protocol: openai", "image: vllm/vllm-openai", "image: {base: 'oci:x'}"}) {
+  for (const char* field : {"secrets: {A: b}", "park: true", "schedule: x", "protocol: openai",
+                            "image: vllm/vllm-openai", "image: {base: 'oci:x'}"}) {
     EXPECT_THAT(refusal(server_with(field)), HasSubstr("not supported by this version")) << field;
   }
-  EXPECT_THAT(refusal("workers: 2\nkind: job"), StartsWith(R"(f.yaml:2: kind: "job" is not supported)"));
+  EXPECT_THAT(refusal("workers: 2\nkind: job"), StartsWith(R"(f.yaml:2: kind: "job" does not belong here)"));
 }
 
 TEST(Spec, AVolumeHidesNothingThatTheSandboxNeeds) {

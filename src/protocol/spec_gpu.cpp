@@ -17,7 +17,6 @@ constexpr int kMaxGpus = 1024;
 constexpr std::size_t kMaxModels = 64;
 constexpr std::size_t kMaxModelLength = 63;
 constexpr Bytes kLeastGpuMemory = mebibytes(16);
-constexpr Bytes kMostGpuMemory = gibibytes(1 << 20);
 constexpr std::string_view kForms = "2, 0.25, A100, H100:2 or {memory: 10Gi}";
 
 // In capitals, so that another letter case makes no new revision.
@@ -54,8 +53,32 @@ Format<MilliGpu> part_format() {
   return {read, [](MilliGpu part) { return doc::text(to_text(part * 100) + "%"); }};
 }
 
-doc::Fields fields_of(GpuRequest& request) {
-  const auto memory = doc::maybe(doc::size(kLeastGpuMemory, kMostGpuMemory));
+// Compute slices and memory, and perhaps a variant: 1g.10gb, or 1g.10gb+me.
+bool is_mig_profile(std::string_view name) {
+  const auto [compute, rest] = cut(name, '.');
+  const auto [memory, variant] = cut(rest, 'b');
+  const auto is_amount = [](std::string_view text) {
+    return text.ends_with('g') && !text.starts_with('0') && !text.starts_with('-') &&
+           parse_integer(text.substr(0, text.size() - 1)).has_value();
+  };
+  const bool is_variant =
+      (variant.starts_with('+') || variant.starts_with('-')) && variant.size() > 1 &&
+      variant.find_first_not_of("abcdefghijklmnopqrstuvwxyz.", 1) == std::string_view::npos;
+  return name.size() <= kMaxModelLength && is_amount(compute) && is_amount(memory) && rest.contains('b') &&
+         (variant.empty() || is_variant);
+}
+
+Result<std::string> read_mig(const Input& input) {
+  std::string name = to_lower(trim(TRY(input.text())));
+  if (name != kAutoMig && !is_mig_profile(name)) {
+    return input.refuse("{} is not a MIG profile; write it like 1g.10gb, or give memory and say auto",
+                        quote(input.value.text));
+  }
+  return name;
+}
+
+doc::Fields fields_of(GpuRequest& request, Bytes most_memory) {
+  const auto memory = doc::maybe(doc::size(kLeastGpuMemory, most_memory));
   return {
       doc::field("count", request.count, doc::whole_number(0, kMaxGpus)),
       doc::field("models", request.models, models_format()),
@@ -63,7 +86,7 @@ doc::Fields fields_of(GpuRequest& request) {
       doc::field("fraction", request.fraction, doc::maybe(part_format())),
       doc::field("memory", request.memory, memory),
       doc::field("compute", request.compute, doc::maybe(part_format())),
-      doc::unsupported("mig"),
+      doc::field("mig", request.mig, doc::maybe(Format<std::string>{read_mig, doc::text})),
   };
 }
 
@@ -87,6 +110,9 @@ Result<GpuRequest> read_short_form(const Input& input) {
   if (lower.empty() || doc::truth().read(input)) {
     return input.refuse("say how many GPUs or which, as in {}", kForms);
   }
+  if (is_mig_profile(lower)) {
+    return GpuRequest{.count = 1, .mig = lower};
+  }
   auto [model, amount] = cut(lower, ':');
   if (!lower.contains(':')) {
     // As --simulate-gpus spells it: 2xA100.
@@ -107,12 +133,32 @@ Result<GpuRequest> read_short_form(const Input& input) {
   return request;
 }
 
+Result<> check_slice(const Input& input, const GpuRequest& request) {
+  if (request.count != 1) {
+    return input.at("count").refuse("a replica or worker can use only one slice; remove count");
+  }
+  if (request.fraction || request.compute || request.min_memory) {
+    return input.refuse("a slice's profile sets its size; remove fraction, compute and min_memory");
+  }
+  if (request.mig == kAutoMig && !request.memory) {
+    return input.at("mig").refuse(
+        "auto picks a slice by its memory; write it like {{memory: 10Gi, mig: auto}}");
+  }
+  if (request.mig != kAutoMig && request.memory) {
+    return input.at("memory").refuse("the profile sets the slice's memory; remove it, or say mig: auto");
+  }
+  return {};
+}
+
 Result<> check_request(const Input& input, const GpuRequest& request) {
   if (request.count == 0 && request != GpuRequest{}) {
     return input.refuse("it describes GPUs but its count is 0; raise the count, or remove gpu");
   }
   if (request.models.size() > kMaxModels) {
     return input.refuse("it names more than {} models; leave them out to take any", kMaxModels);
+  }
+  if (request.mig) {
+    return check_slice(input, request);
   }
   if (request.fraction && (request.memory || request.compute)) {
     return input.refuse("fraction sets both memory and compute; give either it or them");
@@ -124,7 +170,7 @@ Result<> check_request(const Input& input, const GpuRequest& request) {
   return {};
 }
 
-Result<GpuRequest> read_request(const Input& input) {
+Result<GpuRequest> read_request(const Input& input, Bytes most_memory) {
   GpuRequest request{.count = 1};
   if (input.value.kind == doc::Kind::Scalar) {
     request = TRY(read_short_form(input));
@@ -133,17 +179,17 @@ Result<GpuRequest> read_request(const Input& input) {
   } else if (input.value.kind == doc::Kind::List) {
     request.models = TRY(models_format().read(input));
   } else {
-    TRY(doc::read_fields(input, fields_of(request)));
+    TRY(doc::read_fields(input, fields_of(request, most_memory)));
   }
   TRY(check_request(input, request));
   return request;
 }
 
-doc::Value write_request(GpuRequest request) {
+doc::Value write_request(GpuRequest request, Bytes most_memory) {
   if (request.count == 0) {
     return {};
   }
-  doc::Value written = doc::write_fields(fields_of(request));
+  doc::Value written = doc::write_fields(fields_of(request, most_memory));
   std::erase_if(written.items,
                 [](const doc::Value& item) { return item.kind != doc::Kind::Scalar && item.items.empty(); });
   return written;
@@ -151,8 +197,9 @@ doc::Value write_request(GpuRequest request) {
 
 }  // namespace
 
-Format<GpuRequest> gpu_format() {
-  return {read_request, write_request};
+Format<GpuRequest> gpu_format(Bytes most_memory) {
+  return {[=](const Input& input) { return read_request(input, most_memory); },
+          [=](const GpuRequest& request) { return write_request(request, most_memory); }};
 }
 
 }  // namespace stoker

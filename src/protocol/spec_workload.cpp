@@ -19,7 +19,6 @@ using Words = std::vector<std::string>;
 constexpr MilliCpu kLeastCpu{10};
 constexpr MilliCpu kMostCpu = kOneCpu * 100'000;
 constexpr Bytes kLeastMemory = mebibytes(16);
-constexpr Bytes kMostMemory = gibibytes(1 << 20);
 constexpr std::size_t kMaxPathLength = 1024;
 constexpr std::size_t kMaxLabelLength = 256;
 
@@ -125,13 +124,17 @@ Result<> check_variable(std::string_view name) {
         ErrorCode::InvalidInput,
         "this is not a variable's name; use letters, digits and _, and write it like {{NAME: value}}");
   }
-  if (name == "PORT") {
-    return fail(ErrorCode::InvalidInput, "Stoker sets this variable; to fix its value, use the field port");
-  }
   if (name.starts_with("STOKER_")) {
     return fail(ErrorCode::InvalidInput, "variables that start with STOKER_ are reserved; rename it");
   }
   return {};
+}
+
+Result<> check_server_variable(std::string_view name) {
+  if (name == "PORT") {
+    return fail(ErrorCode::InvalidInput, "Stoker sets this variable; to fix its value, use the field port");
+  }
+  return check_variable(name);
 }
 
 bool is_within(std::string_view path, std::string_view folder) {
@@ -175,21 +178,6 @@ Result<doc::TextMap> read_volumes(const Input& input) {
   return volumes;
 }
 
-Result<> check_label_key(std::string_view key) {
-  if (!is_made_of(key, "-_./") || key.size() > kMaxLabelLength) {
-    return fail(ErrorCode::InvalidInput, "a label's key is 1 to {} letters, digits and - _ . /",
-                kMaxLabelLength);
-  }
-  return {};
-}
-
-Result<> check_label_value(std::string_view value) {
-  if (value.size() > kMaxLabelLength) {
-    return fail(ErrorCode::InvalidInput, "a label's value has at most {} bytes; shorten it", kMaxLabelLength);
-  }
-  return {};
-}
-
 // `sh -c` alone would take the arguments for $0, $1 and so on, and pass on none.
 Result<> pass_args_to_script(const Input& command, Words& words) {
   const std::string_view script = trim(command.value.text);
@@ -203,28 +191,54 @@ Result<> pass_args_to_script(const Input& command, Words& words) {
 
 }  // namespace
 
-doc::Fields workload_fields(Workload& workload) {
+std::string_view kind_name(SpecKind kind) {
+  return kind == SpecKind::Job ? "Job" : "Endpoint";
+}
+
+Result<> read_spec_fields(const Input& spec, SpecKind kind, const doc::Fields& fields) {
+  if (spec.value.kind != doc::Kind::Mapping) {
+    return spec.refuse("a spec is a mapping of fields, and starts like \"kind: {}\"", kind_name(kind));
+  }
+  // The kind goes first, since another kind's fields would only be reported as unknown.
+  if (spec.has("kind") && !doc::is_word(spec.at("kind"), kind_name(kind))) {
+    const std::string written = TRY(spec.at("kind").text());
+    const std::string_view other = kind_name(kind == SpecKind::Job ? SpecKind::Endpoint : SpecKind::Job);
+    return doc::is_word(spec.at("kind"), other)
+               ? spec.at("kind").refuse("{} does not belong here; use {}", quote(written), kind_name(kind))
+               : spec.at("kind").refuse("{} is unknown; use Endpoint or Job", quote(written));
+  }
+  TRY(doc::read_fields(spec, fields));
+  if (!spec.has("kind")) {
+    return spec.refuse("kind is missing; add \"kind: {}\"", kind_name(kind));
+  }
+  if (!spec.has("name")) {
+    return spec.refuse("name is missing; add one, as in \"name: my-model\"");
+  }
+  return {};
+}
+
+doc::Fields workload_fields(Workload& workload, SpecKind kind) {
+  const bool is_job = kind == SpecKind::Job;
   const Format<Words> words = doc::list_of(doc::checked_text());
-  const Format<doc::TextMap> variables = doc::text_map(check_variable);
+  const Format<doc::TextMap> variables = doc::text_map(is_job ? check_variable : check_server_variable);
   const Format<PythonEntry> python{read_python, doc::record(python_fields).write};
   return {
       doc::field("image", workload.image, {read_image, write_image}),
-      doc::field("python", workload.python, doc::maybe(python)),
+      is_job ? doc::unsupported("python") : doc::field("python", workload.python, doc::maybe(python)),
       doc::field("command", workload.command, {read_command, words.write}),
       doc::field("args", workload.args, words),
       doc::field("source", workload.source, doc::maybe(doc::checked_text(check_line))),
       doc::field("env", workload.env, variables),
       doc::field("volumes", workload.volumes, {read_volumes, variables.write}),
-      doc::field("cpu", workload.resources.cpu, doc::maybe(doc::cpus(kLeastCpu, kMostCpu))),
-      doc::field("memory", workload.resources.memory, doc::maybe(doc::size(kLeastMemory, kMostMemory))),
-      doc::field("gpu", workload.resources.gpu, gpu_format()),
       doc::unsupported("secrets"),
-      doc::unsupported("pool"),
-      doc::unsupported("node_labels"),
-      doc::unsupported("near"),
-      doc::unsupported("priority"),
-      doc::unsupported("preemptible"),
-      doc::unsupported("schedule"),
+  };
+}
+
+doc::Fields resource_fields(ResourceRequest& resources, Bytes most_memory) {
+  return {
+      doc::field("cpu", resources.cpu, doc::maybe(doc::cpus(kLeastCpu, kMostCpu))),
+      doc::field("memory", resources.memory, doc::maybe(doc::size(kLeastMemory, most_memory))),
+      doc::field("gpu", resources.gpu, gpu_format(most_memory)),
   };
 }
 
@@ -247,6 +261,21 @@ Result<> finish_workload(const Input& spec, Workload& workload) {
     return spec.refuse(
         "env, command and args take {} bytes, and the limit is {}; move some into a source file", size.value,
         kMaxCommandAndEnvSize.value);
+  }
+  return {};
+}
+
+Result<> check_label_key(std::string_view key) {
+  if (!is_made_of(key, "-_./") || key.size() > kMaxLabelLength) {
+    return fail(ErrorCode::InvalidInput, "a label's key is 1 to {} letters, digits and - _ . /",
+                kMaxLabelLength);
+  }
+  return {};
+}
+
+Result<> check_label_value(std::string_view value) {
+  if (value.size() > kMaxLabelLength) {
+    return fail(ErrorCode::InvalidInput, "a label's value has at most {} bytes; shorten it", kMaxLabelLength);
   }
   return {};
 }
