@@ -5,22 +5,21 @@
 #include <string>
 #include <vector>
 
-#include "core/model/replica.h"
-#include "core/model/spec.h"
+#include "core/model/job.h"
 #include "protocol/json.h"
 
 // The bodies of the routes for jobs. JOB is an id, or a name, which means the latest job of that name, or
 // NAME.INDEX for an element of an array.
 //
-//   POST /v1/jobs                               a spec; 201 and a JobView
-//   GET  /v1/jobs?state=&limit=                 JobViews without runs or spec, newest first, less arrays'
-//   elements GET  /v1/jobs/JOB?wait=SECONDS&version=N    a JobView; waits until its version differs POST
-//   /v1/jobs/JOB/cancel|suspend|resume     a JobView; cancel and suspend answer once its workers are gone GET
-//   /v1/jobs/JOB/logs                      as for an endpoint; a line's origin is "worker-RANK" GET
-//   /v1/why/NAME                           a Why, for an endpoint or a JOB
+//   POST /v1/jobs                            a spec; 201 and a JobView
+//   GET  /v1/jobs?state=&limit=              JobViews without runs or spec, newest first; no elements
+//   GET  /v1/jobs/JOB?wait=SECONDS&version=N a JobView; waits until its version differs
+//   POST /v1/jobs/JOB/cancel|suspend|resume  a JobView; cancel and suspend answer once its workers are gone
+//   GET  /v1/jobs/JOB/logs                   as for an endpoint; a line's origin is "worker-RANK"
+//   GET  /v1/why/NAME                        a Why, for an endpoint or a JOB
 namespace stoker::api {
 
-enum class JobPhase : std::uint8_t { Waiting, Running, Stopping, Suspended, Succeeded, Failed, Cancelled };
+using JobPhase = JobState;
 
 struct WorkerView {
   int rank = 0;

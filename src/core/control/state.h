@@ -13,6 +13,7 @@
 #include "core/model/endpoint.h"
 #include "core/model/records.h"
 #include "core/model/route.h"
+#include "core/model/settings.h"
 #include "core/scale/replicas.h"
 #include "core/sched/ledger.h"
 
@@ -55,6 +56,7 @@ struct State {
   bool nothing_runs() const { return replica_owners.empty(); }
 
   IdSource ids;
+  SchedulerSettings settings;
   std::map<TenantId, Tenant> tenants;
   sched::Cluster cluster;
   std::map<RevisionId, std::map<NodeId, Template>> templates;
