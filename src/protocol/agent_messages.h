@@ -49,6 +49,6 @@ struct LogsStored {
 };
 
 using FromAgent = std::variant<AgentHello, ReplicaStatus, TemplateChanged, TemplateGone, LogBatch>;
-using ToAgent = std::variant<StartReplica, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
+using ToAgent = std::variant<StartReplica, StartWorker, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
 
 }  // namespace stoker

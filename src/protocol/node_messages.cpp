@@ -8,6 +8,9 @@ namespace stoker {
 
 BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, number))
 BOOST_DESCRIBE_STRUCT(StartReplica, (), (replica, tenant, endpoint, revision, spec, allocation))
+BOOST_DESCRIBE_STRUCT(Peer, (), (node, node_address, gpus))
+BOOST_DESCRIBE_STRUCT(StartWorker, (),
+                      (replica, tenant, job, spec, allocation, rank, attempt, array_index, gang, peers))
 BOOST_DESCRIBE_STRUCT(StopReplica, (), (replica))
 BOOST_DESCRIBE_STRUCT(ForgetReplica, (), (replica))
 BOOST_DESCRIBE_STRUCT(DropTemplate, (), (revision, for_good))

@@ -64,7 +64,7 @@ struct DropTemplate {
   bool for_good = false;  // the revision will never run again
 };
 
-using NodeCommand = std::variant<StartReplica, StopReplica, ForgetReplica, DropTemplate>;
+using NodeCommand = std::variant<StartReplica, StartWorker, StopReplica, ForgetReplica, DropTemplate>;
 
 // Starting until it has `start`, and running until it has `exit`.
 struct ReplicaStatus {

@@ -124,8 +124,13 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
   machine.identity = TRY(load_identity(machine.folder / "identity.json"));
 
   const Bytes memory = memory_figure("MemTotal");
-  machine.node = {machine.identity.node, options.name, TRY(usable_cpus()),
-                  memory - memory / kSystemMemoryPart};
+  machine.node = {.id = machine.identity.node,
+                  .name = options.name,
+                  .cpu = TRY(usable_cpus()),
+                  .memory = memory - memory / kSystemMemoryPart,
+                  .pool = options.pool,
+                  .labels = options.labels,
+                  .address = options.address.empty() ? "127.0.0.1" : options.address};
   for (const NodeGpu& found : machine.inventory.gpus) {
     machine.node.gpus.push_back(found.gpu);
   }

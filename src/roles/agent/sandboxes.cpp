@@ -135,6 +135,12 @@ void Sandboxes::handle(const StartReplica& start) {
   }
 }
 
+void Sandboxes::handle(const StartWorker& start) {
+  if (replicas_.try_emplace(start.replica, HeldReplica{.status = {start.replica}}).second) {
+    end_replica(start.replica, ExitKind::StartFailed, "this node's agent does not run jobs; upgrade it");
+  }
+}
+
 void Sandboxes::image_settled(SandboxId id, const StartReplica& start, Time asked, const Result<>& image) {
   if (!image) {
     gone(id, image.error().message);

@@ -24,6 +24,7 @@ class Sandboxes {
   AgentHello hello() const;
 
   void handle(const StartReplica& start);
+  void handle(const StartWorker& start);
   void handle(const StopReplica& stop);
   void handle(const ForgetReplica& forget);
   void handle(const DropTemplate& drop);
