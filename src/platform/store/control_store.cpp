@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "platform/store/account_store.h"
+#include "platform/store/job_store.h"
+#include "platform/store/log_store.h"
 #include "protocol/json.h"
 #include "protocol/spec_json.h"
 
@@ -100,7 +102,16 @@ Result<> write(Database& database, const Replica& replica) {
 Result<> write(Database& database, const DeletedEndpoint& deleted) {
   TRY(database.run("DELETE FROM endpoints WHERE tenant_id = $1 AND id = $2",
                    {deleted.tenant, deleted.endpoint}));
-  return {};
+  return shorten_log(database, deleted.tenant, as_owner(deleted.endpoint), Bytes{});
+}
+
+// A start must not wait for the disk, and nothing that runs outlives its machine's power.
+bool can_do_without_flush(const Record& record) {
+  if (const auto* job = std::get_if<Job>(&record)) {
+    return job->state == JobState::Running || job->state == JobState::Stopping;
+  }
+  return std::holds_alternative<Replica>(record) || std::holds_alternative<Run>(record) ||
+         std::holds_alternative<ChangedWorker>(record) || std::holds_alternative<RecentUse>(record);
 }
 
 }  // namespace
@@ -127,20 +138,18 @@ Result<StoredState> load_state(Database& database) {
   for (const Row& row : TRY(database.run("SELECT " REPLICA_COLUMNS " FROM replicas WHERE ended IS NULL"))) {
     state.replicas.push_back(TRY(read_replica(row)));
   }
+  TRY(load_jobs(database, state));
   return state;
 }
 
 Result<> commit(Database& database, std::span<const Record> records) {
-  // A replica's start must not wait for the disk, and no replica outlives its machine's power.
-  const bool only_replicas = std::ranges::all_of(
-      records, [](const Record& record) { return std::holds_alternative<Replica>(record); });
-  return database.transaction(
-      only_replicas ? Durability::ProcessCrash : Durability::PowerCut, [&]() -> Result<> {
-        for (const Record& record : records) {
-          TRY(std::visit([&](const auto& object) { return write(database, object); }, record));
-        }
-        return {};
-      });
+  const bool flush = !std::ranges::all_of(records, can_do_without_flush);
+  return database.transaction(flush ? Durability::PowerCut : Durability::ProcessCrash, [&]() -> Result<> {
+    for (const Record& record : records) {
+      TRY(std::visit([&](const auto& object) { return write(database, object); }, record));
+    }
+    return {};
+  });
 }
 
 Result<Revision> find_revision(Database& database, TenantId tenant, EndpointId endpoint, int number) {

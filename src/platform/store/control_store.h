@@ -14,7 +14,8 @@ constexpr int kEndedReplicasKept = 100;  // for each endpoint
 
 Result<StoredState> load_state(Database& database);
 
-// All or none. What a user deployed or deleted is safe from a power cut when this returns.
+// All or none. What a user deployed, submitted or deleted, and a job's end, is safe from a power cut when
+// this returns.
 Result<> commit(Database& database, std::span<const Record> records);
 
 Result<Revision> find_revision(Database& database, TenantId tenant, EndpointId endpoint, int number);
