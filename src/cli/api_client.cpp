@@ -2,11 +2,13 @@
 
 #include <thread>
 
+#include "base/text.h"
 #include "cli/console.h"
 #include "cli/settings.h"
 #include "cli/up.h"
 #include "core/model/name.h"
 #include "platform/os/clock.h"
+#include "protocol/suggestion.h"
 
 namespace stoker::cli {
 namespace {
@@ -65,6 +67,20 @@ Failure ApiClient::unreadable(const Error& error) const {
 Result<std::string> endpoint_path(std::string_view name) {
   TRY(check_name(name));
   return fmt::format("/v1/endpoints/{}", name);
+}
+
+Result<> check_job_reference(std::string_view job) {
+  const auto [name, index] = cut(job, '.');
+  if (job.contains('.') && parse_integer(index).value_or(-1) < 0) {
+    return fail(ErrorCode::InvalidInput,
+                "{} is not a valid name; write a name, an id, or NAME.INDEX as in sweep.3", quote(job));
+  }
+  return check_name(name);
+}
+
+Result<std::string> job_path(std::string_view job) {
+  TRY(check_job_reference(job));
+  return fmt::format("/v1/jobs/{}", job);
 }
 
 }  // namespace stoker::cli

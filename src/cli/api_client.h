@@ -44,4 +44,8 @@ class ApiClient {
 // /v1/endpoints/NAME, if the name is valid.
 Result<std::string> endpoint_path(std::string_view name);
 
+// A job is named by its id, its name, or NAME.INDEX for an element of an array.
+Result<> check_job_reference(std::string_view job);
+Result<std::string> job_path(std::string_view job);
+
 }  // namespace stoker::cli

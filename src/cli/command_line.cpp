@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <functional>
 
 #include "base/text.h"
@@ -38,6 +39,9 @@ std::vector<std::string> command_names(const CLI::App& app) {
 }
 
 std::string describe_extra(const CLI::App& app, const std::string& word) {
+  if (app.get_option_no_throw("CMD") != nullptr && !word.starts_with("--")) {
+    return fmt::format("unexpected argument {}; put -- before the command", quote(word));
+  }
   if (word.starts_with('-')) {
     std::vector<std::string> names;
     for (const CLI::Option* option : app.get_options()) {
@@ -57,6 +61,19 @@ Failure usage_failure(const CLI::App& root, const CLI::ParseError& error) {
   const std::vector<std::string> extra = root.remaining(/*recurse=*/true);
   return fail(ErrorCode::InvalidInput, "{}\nSee: {} --help",
               extra.empty() ? error.what() : describe_extra(*app, extra.front()), words);
+}
+
+// Gives a command's CMD the words after `--`, and returns the others. CLI11 would take [a,b] for a list.
+std::vector<std::string> hand_over_command(CLI::App& root, std::vector<std::string> words) {
+  const auto dashes = std::ranges::find(words, "--");
+  for (CLI::App* command : root.get_subcommands(nullptr)) {
+    CLI::Option* option = command->get_option_no_throw("CMD");
+    if (option != nullptr && dashes != words.end() && command->get_name() == words.front()) {
+      option->add_result(std::vector(dashes + 1, words.end()));
+      return {words.begin(), dashes};
+    }
+  }
+  return words;
 }
 
 }  // namespace
@@ -141,7 +158,8 @@ Result<> run_command_line(const std::vector<std::string>& arguments) {
     return app->help(app == &root ? "" : words.substr(0, words.rfind(' ')));
   };
   // CLI11 takes them last first.
-  std::vector<std::string> reversed(arguments.rbegin(), arguments.rend());
+  std::vector<std::string> reversed = hand_over_command(root, arguments);
+  std::ranges::reverse(reversed);
   if (!reversed.empty() && reversed.back() == "help") {
     reversed.pop_back();
     reversed.insert(reversed.begin(), "--help");

@@ -11,9 +11,11 @@
 #include "cli/console.h"
 #include "platform/http/listener.h"
 #include "platform/http/server.h"
+#include "platform/os/clock.h"
 #include "platform/os/crypto.h"
 #include "platform/os/file.h"
 #include "protocol/api.h"
+#include "protocol/job_api.h"
 #include "protocol/spec_json.h"
 
 namespace stoker::cli {
@@ -133,8 +135,11 @@ class CommandLineTest : public testing::Test {
 };
 
 TEST_F(CommandLineTest, EveryHelpHasAnExampleOfItsCommand) {
-  for (const std::string command : {"up", "doctor", "login", "deploy", "invoke", "logs", "endpoint",
-                                    "endpoint list", "endpoint get", "endpoint cool", "endpoint delete"}) {
+  for (const std::string command : {"up",           "doctor",        "login",           "deploy",
+                                    "invoke",       "logs",          "endpoint",        "endpoint list",
+                                    "endpoint get", "endpoint cool", "endpoint delete", "submit",
+                                    "run",          "job",           "job list",        "job get",
+                                    "job cancel",   "job suspend",   "job resume",      "why"}) {
     const std::vector<std::string_view> words = split(command, ' ');
     std::vector<std::string> arguments(words.begin(), words.end());
     arguments.emplace_back("--help");
@@ -151,11 +156,24 @@ TEST_F(CommandLineTest, BadUsageExitsWithTwoAndSuggests) {
            {{}, "Usage: stoker"},
            {{"endpoint"}, "Usage: stoker endpoint"},
            {{"depoly", "app.py"}, "did you mean deploy?"},
-           {{"list"}, "did you mean endpoint list?"},
+           {{"cool"}, "did you mean endpoint cool?"},
            {{"endpoint", "lsit"}, "did you mean list?"},
            {{"deploy", "app.py", "--dryrun"}, "did you mean --dry-run?"},
            {{"deploy"}, "FILE is required"},
            {{"deploy", scratch.path() / "none.yaml"}, "does not exist"},
+           {{"submit", "app.py"}, "stoker run --source . -- python3 app.py"},
+           {{"run"}, "CMD is required"},
+           {{"run", "--"}, "CMD is required"},
+           {{"run", "python3", "a.py"}, "put -- before the command"},
+           {{"run", "app.py::main"}, "FILE.py::FUNCTION is not supported by this version"},
+           {{"run", "--workers", "0", "--", "true"}, "--workers: workers: expected a whole number from 1"},
+           {{"run", "--gpu", "-1", "--", "true"}, "--gpu: gpu:"},
+           {{"run", "--volume", "/here:/there", "--", "true"}, "write it like models:/models"},
+           {{"run", "--env", "NOT_SET_HERE", "--", "true"}, "is not set here"},
+           {{"run", "--set", "array=2", "--", "true"}, "use: stoker submit"},
+           {{"job", "get", "sweep.x"}, "NAME.INDEX"},
+           {{"job", "list", "--state", "done"}, "--state: expected one of waiting"},
+           {{"why", "../nodes"}, "not a valid name"},
            {{"logs", "a", "b"}, R"(unexpected argument "b")"},
            {{"logs", "web", "--tail", "x"}, "not a number of lines"},
            {{"endpoint", "get", "../nodes"}, "not a valid name"},
@@ -195,6 +213,22 @@ TEST_F(CommandLineTest, APythonFileGivesItsSpecsAndKeepsItsPrintsApart) {
   EXPECT_EQ(run({"deploy", write("app/empty.py", "")}).code, 2);
   write("app/.gitignore", "app.py");
   EXPECT_THAT(run({"deploy", scratch.path() / "app/app.py"}).err, HasSubstr("would not be uploaded"));
+}
+
+TEST_F(CommandLineTest, ADecoratorSaysWhereAnEndpointRuns) {
+  const std::string app =
+      write("app/app.py",
+            "import stoker\n"
+            "@stoker.function(gpu=stoker.GPU(memory='10Gi', mig='auto'), pool='p', near='db',\n"
+            "    node_labels={'region': 'eu'}, priority=7, preemptible=False)\n"
+            "def f(): ...\n");
+  const Outcome dry = run({"deploy", app, "--dry-run", "--json"});
+
+  ASSERT_EQ(dry.code, 0) << dry.err;
+  const EndpointSpec spec = spec_from_json(dry.out.substr(1, dry.out.rfind(']') - 1)).value();
+  const SchedulingPolicy expected{7, false, {"p", {{"region", "eu"}}, {"db"}}};
+  EXPECT_TRUE(spec.scheduling == expected) << dry.out;
+  EXPECT_EQ(spec.workload.resources.gpu.mig, "auto");
 }
 
 TEST_F(CommandLineTest, OfTheHomeFolderOnlyPythonFilesAreUploaded) {
@@ -267,6 +301,57 @@ TEST_F(CommandLineTest, AFailedCallShowsItsTracebackWithoutEscapes) {
   EXPECT_EQ(called.out, "");
   EXPECT_EQ(called.err, "stoker: the call to web failed with HTTP 500: bad\nFile app.py\n");
   EXPECT_EQ(run({"invoke", "web", "--json"}).out, error + "\n");
+}
+
+TEST_F(CommandLineTest, ASubmitThatIsRefusedHalfwaySaysWhatWasSubmitted) {
+  server.on("POST /v1/jobs", [](const http::Request& request) {
+    const std::string name = job_spec_from_json(request.body).value().name;
+    return name == "a" ? http::Response{201, to_json(api::JobView{.id = JobId{1}, .name = name})}
+                       : http::error_response({ErrorCode::Unsatisfiable, "no node has an H100"});
+  });
+  const std::string file = write("jobs.yaml",
+                                 "[{kind: Job, name: a, command: x}, {kind: Job, name: b, command: x},"
+                                 " {kind: Job, name: c, command: x}]");
+
+  const Outcome submitted = run({"submit", file, "--json"});
+
+  EXPECT_EQ(submitted.code, 1);
+  EXPECT_EQ(from_json<std::vector<api::JobView>>(submitted.out).value().size(), 1);
+  EXPECT_THAT(submitted.err, HasSubstr("H100\n1 of the file's 3 jobs were submitted; b and those after it"));
+  EXPECT_EQ(server.bodies("POST /v1/jobs").size(), 2);
+}
+
+TEST_F(CommandLineTest, RunSaysWhereOutputWasDropped) {
+  const api::JobView job{.id = JobId{1}, .name = "run", .state = JobState::Succeeded};
+  server.on("POST /v1/jobs", {201, to_json(job)});
+  server.on(fmt::format("GET /v1/jobs/{}/logs", job.id), [](const http::Request& request) {
+    api::LogPage page{.next = 1000};
+    if (request.parameter("after") == "0") {
+      page.lines = {{.number = page.next, .origin = "worker-0", .text = "last"}};
+    }
+    return http::Response{.body = to_json(page)};
+  });
+
+  const Outcome ran = run({"run", "--", "yes"});
+
+  EXPECT_EQ(ran.out, "last\n");
+  EXPECT_THAT(ran.err, HasSubstr("some output is missing here"));
+}
+
+TEST_F(CommandLineTest, WhyIsPlainWordsWithoutEscapes) {
+  const api::Why why{.name = "train",
+                     .state = "waiting",
+                     .reason = "needs 16 H100 GPUs",
+                     .nodes = {"2 nodes lack \x1b[2Jthe label"},
+                     .holders = {{"", "", kWholeGpu * 4, "within its quota"}},
+                     .expected_start = now() + 20min + 10s};
+  server.on("GET /v1/why/train", {.body = to_json(why)});
+
+  EXPECT_THAT(
+      run({"why", "train"}).out,
+      testing::MatchesRegex("train waits: needs 16 H100 GPUs; expected start ..:.. \\(in 20 min\\)\n\n"
+                            "Nodes\n  2 nodes lack the label\n\n"
+                            "Held by\n.*\\(another\\) +- +4 +within its quota\n"));
 }
 
 TEST_F(CommandLineTest, LogsTurnEveryPage) {

@@ -1,17 +1,14 @@
 #include "cli/deploy.h"
 
 #include <cctype>
-#include <map>
 
 #include "base/unit_text.h"
 #include "cli/api_client.h"
 #include "cli/console.h"
-#include "cli/deploy_input.h"
 #include "cli/endpoint_text.h"
 #include "cli/logs.h"
-#include "cli/upload.h"
+#include "cli/spec_input.h"
 #include "platform/os/clock.h"
-#include "protocol/spec_endpoint.h"
 #include "protocol/spec_json.h"
 
 namespace stoker::cli {
@@ -21,19 +18,6 @@ namespace {
 constexpr Duration kLogInterval = 250ms;
 // For capacity and the build, on top of the spec's start_timeout.
 constexpr Duration kMaxWaitBeforeStart = 2h;
-
-Result<> print_specs(const std::vector<Deployable>& deployables, bool json) {
-  doc::Value specs = doc::list();
-  std::string yaml;
-  for (const auto& [spec, scan] : deployables) {
-    specs.items.push_back(write_endpoint_spec(spec));
-    yaml += (yaml.empty() ? "" : "---\n") + doc::write_yaml(specs.items.back());
-    if (scan) {
-      print_progress(fmt::format("{} would upload {} ({})", spec.name, scan->folder, describe_size(*scan)));
-    }
-  }
-  return json ? print_json(doc::write_json(specs)) : print_result(yaml);
-}
 
 // Leaves out what the outcome will say: how the start ended, and the output that a failure's reason ends
 // with.
@@ -65,7 +49,7 @@ Result<api::RevisionView> wait_for_revision(ApiClient& server, const EndpointSpe
     show_progress(page.lines, revision);
 
     if (revision.state != RevisionState::Starting) {
-      log_end = log_end ? log_end : TRY(end_of_log(server, spec.name));
+      log_end = log_end ? log_end : TRY(end_of_log(server, path));
       if (log_position >= *log_end) {
         return revision;
       }
@@ -84,7 +68,7 @@ struct Outcome {
 };
 
 Result<Outcome> deploy(ApiClient& server, const EndpointSpec& spec) {
-  const Result<std::int64_t> log_position = end_of_log(server, spec.name);
+  const Result<std::int64_t> log_position = end_of_log(server, TRY(endpoint_path(spec.name)));
   if (!log_position && log_position.error().code != ErrorCode::NotFound) {
     return Failure(log_position.error());
   }
@@ -129,23 +113,16 @@ std::string summary(const Outcome& outcome, const EndpointSpec& spec) {
 }  // namespace
 
 Result<> run_deploy(const DeployOptions& options) {
-  std::vector<Deployable> deployables = TRY(read_deploy_input(options.file, options.overrides));
+  LocalSpecs<EndpointSpec> deployables = TRY(read_endpoints(options.file, options.overrides));
   if (options.dry_run) {
-    return print_specs(deployables, options.json);
+    return print_dry_run(deployables, options.json);
   }
   ApiClient server = TRY(ApiClient::from_settings());
-  std::map<const SourceScan*, std::string> digests;
-  for (auto& [spec, scan] : deployables) {
-    if (scan) {
-      std::string& digest = digests[scan.get()];
-      digest = digest.empty() ? TRY(upload_source(server, *scan)) : digest;
-      spec.workload.source = digest;
-    }
-  }
+  TRY(upload_sources(server, deployables));
 
   Result<> result;
   std::vector<std::string> deployed;
-  for (const Deployable& deployable : deployables) {
+  for (const LocalSpec<EndpointSpec>& deployable : deployables) {
     const Result<Outcome> outcome = deploy(server, deployable.spec);
     if (!outcome) {
       report(outcome.error());

@@ -34,10 +34,10 @@ void add_invoke(const Command& root) {
 }
 
 void add_logs(const Command& root) {
-  const auto logs = root.define(run_logs, "logs", "Print what an endpoint's builds and replicas wrote",
-                                "stoker logs word-count --tail 20 -f");
-  logs.command.argument("NAME", logs.options.name, "The endpoint");
-  logs.command.flag("-f,--follow", logs.options.follow, "Keep printing new lines");
+  const auto logs = root.define(run_logs, "logs", "Print the output of an endpoint or a job",
+                                "stoker logs word-count --tail 20 -f\nstoker logs train -f");
+  logs.command.argument("NAME", logs.options.name, "An endpoint, or a job's name or id");
+  logs.command.flag("-f,--follow", logs.options.follow, "Keep printing new lines; for a job, until it ends");
   const auto store_tail = [&tail = logs.options.tail](const std::string& text) -> Result<> {
     const std::int64_t count = parse_integer(text).value_or(-1);
     if (count < 0 || !std::in_range<int>(count)) {

@@ -25,12 +25,6 @@ Duration total_of(const StartReport& start) {
   return total;
 }
 
-std::string describe(const ResourceRequest& resources) {
-  return fmt::format("{} CPU{}, {} of memory{}, {}", to_text(resources.cpu_reserved()),
-                     resources.cpu ? "" : " or more", to_text(resources.memory_reserved()),
-                     resources.memory ? "" : " or more", stoker::describe(resources.gpu));
-}
-
 std::string describe(const ScalePolicy& scale) {
   return fmt::format("{} to {} replicas, keep_warm {}", scale.min_replicas, scale.max_replicas,
                      scale.keep_warm ? to_text(*scale.keep_warm) : "auto");
@@ -87,6 +81,18 @@ std::string exits_section(const api::EndpointView& endpoint, Time now) {
 
 }  // namespace
 
+std::string describe(const ResourceRequest& resources) {
+  return fmt::format("{} CPU{}, {} of memory{}, {}", to_text(resources.cpu_reserved()),
+                     resources.cpu ? "" : " or more", to_text(resources.memory_reserved()),
+                     resources.memory ? "" : " or more", stoker::describe(resources.gpu));
+}
+
+std::string command_line_of(const Workload& workload) {
+  std::vector<std::string> words = workload.command;
+  words.insert(words.end(), workload.args.begin(), workload.args.end());
+  return workload.python ? workload.python->entry : fmt::format("{}", fmt::join(words, " "));
+}
+
 std::string describe(const StartReport& start) {
   std::vector<std::string> phases;
   phases.reserve(start.phases.size());
@@ -113,16 +119,14 @@ std::string describe(const std::vector<api::EndpointView>& endpoints) {
 std::string describe(const api::EndpointView& endpoint, Time now) {
   const EndpointSpec& spec = endpoint.spec;
   const Workload& workload = spec.workload;
-  std::vector<std::string> command = workload.command;
-  command.insert(command.end(), workload.args.begin(), workload.args.end());
   const std::string head = table({
       {"Name", endpoint.name},
       {"URL", endpoint.url},
       {"State", enum_name(endpoint.state)},
       {"Next call", std::string(to_text(endpoint.tier))},
       {"Revision", std::to_string(endpoint.revision)},
-      {"Runs", workload.python ? workload.python->entry : fmt::format("{}", fmt::join(command, " "))},
-      {"Resources", describe(workload.resources)},
+      {"Runs", command_line_of(workload)},
+      {"Resources", cli::describe(workload.resources)},
       {"Scale", describe(spec.scale)},
       {"Calls", fmt::format("{} in flight, {} queued, up to {} for each replica", endpoint.in_flight,
                             endpoint.queued, spec.calls.concurrency)},

@@ -17,7 +17,7 @@ struct LogsOptions {
 
 Result<> run_logs(const LogsOptions& options);
 
-// The `after` that gives only the lines still to come.
-Result<std::int64_t> end_of_log(ApiClient& server, const std::string& name);
+// The `after` that gives only the lines still to come. `path` is an endpoint's or a job's.
+Result<std::int64_t> end_of_log(ApiClient& server, const std::string& path);
 
 }  // namespace stoker::cli

@@ -22,7 +22,7 @@ constexpr std::string_view kNamed = "kind: Endpoint\nname: web\n";
 constexpr std::string_view kServer = "kind: Endpoint\nname: web\ncommand: [serve]\n";
 
 Result<std::vector<EndpointSpec>> read(std::string_view text, const SpecOverrides& overrides = {}) {
-  return read_specs(TRY(doc::parse_file(text, "f.yaml")), "f.yaml", overrides);
+  return TRY(read_specs<EndpointSpec>(TRY(doc::parse_file(text, "f.yaml")), "f.yaml", overrides)).specs;
 }
 
 std::string refusal(std::string_view text, const SpecOverrides& overrides = {}) {
@@ -210,7 +210,6 @@ TEST(Spec, WhatThisVersionLacksIsRefusedAndNeverIgnored) {
                             "image: vllm/vllm-openai", "image: {base: 'oci:x'}"}) {
     EXPECT_THAT(refusal(server_with(field)), HasSubstr("not supported by this version")) << field;
   }
-  EXPECT_THAT(refusal("workers: 2\nkind: job"), StartsWith(R"(f.yaml:2: kind: "job" does not belong here)"));
 }
 
 TEST(Spec, AVolumeHidesNothingThatTheSandboxNeeds) {
@@ -261,6 +260,45 @@ TEST(SpecFile, HoldsSeveralSpecsWithDifferentNames) {
 
   EXPECT_EQ(accepted(two, {.name = "other"}).workload.command.back(), "x");
   EXPECT_THAT(refusal(two, {.name = "othre"}), HasSubstr("did you mean other?"));
+}
+
+TEST(SpecFile, EachKindIsTakenApartAndTheOtherIsNamed) {
+  const std::string job = "kind: job\nname: train\ncommand: x\nworkers: 2\n";
+  const auto documents = doc::parse_file(fmt::format("{}---\n{}", kServer, job), "f.yaml").value();
+
+  const auto endpoints =
+      read_specs<EndpointSpec>(documents, "f.yaml", {.settings = {"concurrency=2"}}).value();
+  EXPECT_EQ(endpoints.specs.size(), 1);
+  EXPECT_EQ(endpoints.left, "Left the job train; submit it with: stoker submit f.yaml");
+  const auto jobs = read_specs<JobSpec>(documents, "f.yaml", {.name = "again"}).value();
+  EXPECT_EQ(jobs.specs.at(0).name, "again");
+  EXPECT_EQ(jobs.left, "Left the endpoint web; deploy it with: stoker deploy f.yaml");
+
+  EXPECT_EQ(refusal(job), "f.yaml: it holds only the job train; submit it with: stoker submit f.yaml");
+  EXPECT_THAT(read_specs<JobSpec>(documents, "f.yaml", {.name = "web"}).error().message,
+              HasSubstr("an endpoint and a job are both named web"));
+  EXPECT_THAT(refusal("workers: 2\nkind: Jbo"), StartsWith(R"(f.yaml:2: kind: "Jbo" is unknown)"));
+  EXPECT_THAT(spec_from_json(R"({"kind": "Job"})").error().message, HasSubstr("does not belong here"));
+}
+
+TEST(Spec, AnEndpointSaysWhereItRuns) {
+  const SchedulingPolicy expected{
+      .priority = 7, .preemptible = false, .where = {"p", {{"region", "eu"}}, {"db"}}};
+  EXPECT_TRUE(
+      accepted(server_with("pool: p\nnode_labels: {region: eu}\nnear: db\npriority: 7\npreemptible: no"))
+          .scheduling == expected);
+  EXPECT_EQ(accepted(server_with("gpu: {mig: 1g.10gb}")).workload.resources.gpu.mig, "1g.10gb");
+}
+
+// Or else the first deploy after an upgrade would make a revision.
+TEST(Spec, OneStoredWithoutTheSchedulingFieldsIsUnchanged) {
+  const std::string_view stored =
+      R"({"kind":"Endpoint","name":"web","image":"host","python":null,"command":["serve"],"args":[],)"
+      R"("source":null,"env":{},"volumes":{},"cpu":null,"memory":"1Pi","gpu":null,"labels":{},)"
+      R"("protocol":"http","port":"$PORT","ready_path":null,"start_timeout":"10m","concurrency":1,)"
+      R"("max_queue":20000,"queue_timeout":"10m","timeout":"10m","idle_timeout":"5m","min_replicas":0,)"
+      R"("max_replicas":10,"keep_warm":"auto"})";
+  EXPECT_TRUE(spec_from_json(stored).value() == accepted(server_with("memory: 1024Ti")));
 }
 
 TEST(SpecFile, TheCommandLineOverridesIt) {

@@ -1,4 +1,4 @@
-#include "cli/deploy_input.h"
+#include "cli/spec_input.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,10 @@
 #include "base/embedded_sdk.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/upload.h"
 #include "platform/os/process.h"
+#include "protocol/spec_endpoint.h"
+#include "protocol/spec_job.h"
 
 namespace stoker::cli {
 namespace {
@@ -59,12 +62,11 @@ Result<std::vector<doc::Value>> documents_of_python(const Path& file) {
   return std::vector{std::move(specs)};
 }
 
-Result<std::vector<doc::Value>> documents_of(const Path& file) {
+Result<std::vector<doc::Value>> documents_of(const Path& file, std::string_view what_to_name) {
   std::error_code error;
   if (!path_exists(file) || std::filesystem::is_directory(file, error)) {
-    return fail(ErrorCode::InvalidInput,
-                "{} {}; name a Python file or a spec file, as in: stoker deploy app.py", file,
-                path_exists(file) ? "is a folder" : "does not exist");
+    return fail(ErrorCode::InvalidInput, "{} {}; name {}", file,
+                path_exists(file) ? "is a folder" : "does not exist", what_to_name);
   }
   if (file.extension() == ".py") {
     return documents_of_python(file);
@@ -116,31 +118,101 @@ Result<> check_module_is_uploaded(const PythonEntry& python, const SourceScan& s
   return {};
 }
 
-}  // namespace
-
-Result<std::vector<Deployable>> read_deploy_input(const Path& file, const SpecOverrides& overrides) {
-  std::vector<Deployable> deployables;
+// `base` is what a relative `source` starts from, and `origin` says in a message where it was written.
+template <typename Spec>
+Result<LocalSpecs<Spec>> scan_sources(std::vector<Spec> specs, const Path& base, std::string_view origin) {
+  LocalSpecs<Spec> locals;
   std::map<std::pair<Path, bool>, std::shared_ptr<SourceScan>> scans;
-  for (EndpointSpec& spec : TRY(read_specs(TRY(documents_of(file)), file.native(), overrides))) {
-    Deployable& deployable = deployables.emplace_back(std::move(spec));
-    Workload& workload = deployable.spec.workload;
+  for (Spec& spec : specs) {
+    LocalSpec<Spec>& local = locals.emplace_back(std::move(spec));
+    Workload& workload = local.spec.workload;
     if (!workload.source) {
       continue;
     }
-    const Path folder = file.parent_path() / *workload.source;
+    const Path folder = base / *workload.source;
     const bool python_only = workload.python && is_general_purpose(folder);
     std::shared_ptr<SourceScan>& scan = scans[{folder, python_only}];
     if (!scan) {
-      scan = std::make_shared<SourceScan>(
-          TRY(scan_and_tell(folder, python_only).context(fmt::format("{}: source", file))));
+      scan = std::make_shared<SourceScan>(TRY(scan_and_tell(folder, python_only).context(origin)));
     }
     if (workload.python) {
       TRY(check_module_is_uploaded(*workload.python, *scan));
     }
-    deployable.scan = scan;
+    local.scan = scan;
     workload.source = scan->folder;
   }
-  return deployables;
+  return locals;
 }
+
+template <typename Spec>
+Result<LocalSpecs<Spec>> read_kind(const Path& file, const SpecOverrides& overrides,
+                                   std::string_view what_to_name) {
+  auto read = TRY(read_specs<Spec>(TRY(documents_of(file, what_to_name)), file.native(), overrides));
+  if (!read.left.empty()) {
+    print_progress(read.left);
+  }
+  return scan_sources(std::move(read.specs), file.parent_path(), fmt::format("{}: source", file));
+}
+
+doc::Value document_of(const EndpointSpec& spec) {
+  return write_endpoint_spec(spec);
+}
+
+doc::Value document_of(const JobSpec& spec) {
+  return write_job_spec(spec);
+}
+
+}  // namespace
+
+Result<LocalSpecs<EndpointSpec>> read_endpoints(const Path& file, const SpecOverrides& overrides) {
+  return read_kind<EndpointSpec>(file, overrides,
+                                 "a Python file or a spec file, as in: stoker deploy app.py");
+}
+
+Result<LocalSpecs<JobSpec>> read_jobs(const Path& file, const SpecOverrides& overrides) {
+  if (file.extension() == ".py") {
+    return fail(ErrorCode::InvalidInput,
+                "submit takes a spec file. To run {0} as a job: stoker run --source {1} -- python3 {2}\n"
+                "To deploy its endpoints: stoker deploy {0}",
+                file, file.has_parent_path() ? file.parent_path() : ".", file.filename());
+  }
+  return read_kind<JobSpec>(file, overrides, "a spec file, as in: stoker submit job.yaml");
+}
+
+Result<LocalSpecs<JobSpec>> with_source_scanned(JobSpec spec) {
+  return scan_sources(std::vector{std::move(spec)}, {}, "--source");
+}
+
+template <typename Spec>
+Result<> print_dry_run(const LocalSpecs<Spec>& locals, bool json) {
+  doc::Value specs = doc::list();
+  std::string yaml;
+  for (const auto& [spec, scan] : locals) {
+    specs.items.push_back(document_of(spec));
+    yaml += (yaml.empty() ? "" : "---\n") + doc::write_yaml(specs.items.back());
+    if (scan) {
+      print_progress(fmt::format("{} would upload {} ({})", spec.name, scan->folder, describe_size(*scan)));
+    }
+  }
+  return json ? print_json(doc::write_json(specs)) : print_result(yaml);
+}
+
+template <typename Spec>
+Result<> upload_sources(ApiClient& server, LocalSpecs<Spec>& locals) {
+  std::map<const SourceScan*, std::string> digests;
+  for (auto& [spec, scan] : locals) {
+    if (scan) {
+      std::string& digest = digests[scan.get()];
+      digest = digest.empty() ? TRY(upload_source(server, *scan)) : digest;
+      spec.workload.source = digest;
+    }
+  }
+  return {};
+}
+
+template Result<> print_dry_run(const LocalSpecs<EndpointSpec>&, bool);
+template Result<> print_dry_run(const LocalSpecs<JobSpec>&, bool);
+template Result<> upload_sources(ApiClient&, LocalSpecs<EndpointSpec>&);
+template Result<> upload_sources(ApiClient&, LocalSpecs<JobSpec>&);
 
 }  // namespace stoker::cli
