@@ -14,6 +14,7 @@ struct RunReplica {
   Allocation allocation;
   std::vector<DeviceNode> devices;  // that it may open, besides the harmless ones
   std::vector<Phase> phases;        // that the agent has timed already
+  std::string cpus;                 // that it runs on, as a cpuset lists them; any, if empty
 };
 
 struct KeptReplica {

@@ -21,19 +21,20 @@ BOOST_DESCRIBE_STRUCT(TemplateGone, (), (revision))
 BOOST_DESCRIBE_STRUCT(LogBatch, (), (tenant, owner, sandbox, lines))
 BOOST_DESCRIBE_STRUCT(LogsStored, (), (sandbox, up_to))
 
-BOOST_DESCRIBE_ENUM(SandboxKind, Python, Server, Task)
+BOOST_DESCRIBE_ENUM(SandboxKind, Python, Server, Task, Worker)
 BOOST_DESCRIBE_ENUM(MountMode, ReadOnly, Writable, Scratch)
 BOOST_DESCRIBE_ENUM(ForkMode, Snapshot, Imports, Never)
 BOOST_DESCRIBE_STRUCT(DeviceNode, (), (path, major, minor))
 BOOST_DESCRIBE_STRUCT(HostService, (), (address, port, udp))
+BOOST_DESCRIBE_STRUCT(GangNetwork, (), (key, rank, node_addresses))
 BOOST_DESCRIBE_STRUCT(Mount, (), (source, target, mode))
 BOOST_DESCRIBE_STRUCT(SandboxConfig, (),
                       (id, kind, tenant, owner, revision, machine_fingerprint, runtime, runtime_state, init,
                        cgroup, link, subnet, services, hostname, first_user_id, mounts, hidden_paths, devices,
                        shared_memory, command, env, working_directory, start_timeout, port, ready_path,
-                       concurrency, snapshot, fork_verdict))
+                       concurrency, snapshot, fork_verdict, job, rank, grace, host_network, gang))
 BOOST_DESCRIBE_STRUCT(ReplicaAddress, (), (host, port))
-BOOST_DESCRIBE_STRUCT(RunReplica, (), (replica, allocation, devices, phases))
+BOOST_DESCRIBE_STRUCT(RunReplica, (), (replica, allocation, devices, phases, cpus))
 BOOST_DESCRIBE_STRUCT(KeptReplica, (), (status, network_namespace, address))
 BOOST_DESCRIBE_STRUCT(KeeperSynced, (), (retiring))
 BOOST_DESCRIBE_STRUCT(ForkVerdict, (), (mode, reason))

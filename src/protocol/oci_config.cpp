@@ -33,13 +33,15 @@ object mount(std::string_view type, std::string_view source, std::string_view ta
 array mounts(const SandboxConfig& sandbox) {
   array list{
       mount("proc", "proc", "/proc", "nosuid nodev noexec"),
-      mount("sysfs", "sysfs", "/sys", "nosuid nodev noexec ro"),
       mount("tmpfs", "tmpfs", "/dev", "nosuid mode=755 size=1m"),
       mount("devpts", "devpts", "/dev/pts", "nosuid noexec newinstance ptmxmode=0666 mode=0620"),
       mount("tmpfs", "shm", "/dev/shm",
             fmt::format("nosuid nodev mode=1777 size={}", sandbox.shared_memory.value)),
       mount("mqueue", "mqueue", "/dev/mqueue", "nosuid nodev noexec"),
   };
+  if (!sandbox.host_network) {
+    list.push_back(mount("sysfs", "sysfs", "/sys", "nosuid nodev noexec ro"));
+  }
   for (const DeviceNode& device : sandbox.devices) {
     list.push_back(mount("bind", device.path, device.path, "bind nosuid noexec"));
   }
@@ -93,8 +95,13 @@ object process() {
 
 object linux_section(const SandboxConfig& sandbox) {
   array namespaces;
-  for (const auto& type : words("user pid mount ipc uts network cgroup")) {
+  for (const auto& type : words("user pid mount ipc uts cgroup")) {
     namespaces.push_back(object{{"type", type}});
+  }
+  object settings;
+  if (!sandbox.host_network) {
+    namespaces.push_back(object{{"type", "network"}});
+    settings["net.ipv4.ip_unprivileged_port_start"] = "0";
   }
   array ids;
   ids.push_back(object{{"containerID", 0}, {"hostID", sandbox.first_user_id}, {"size", kUserIdsPerTenant}});
@@ -107,7 +114,7 @@ object linux_section(const SandboxConfig& sandbox) {
   return {{"namespaces", std::move(namespaces)},
           {"uidMappings", ids},
           {"gidMappings", ids},
-          {"sysctl", object{{"net.ipv4.ip_unprivileged_port_start", "0"}}},
+          {"sysctl", std::move(settings)},
           {"maskedPaths", std::move(hidden)},
           {"readonlyPaths", words("/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger")},
           {"seccomp", seccomp()}};

@@ -9,6 +9,7 @@
 #include "base/id.h"
 #include "base/units.h"
 #include "core/model/device_node.h"
+#include "core/model/gang_network.h"
 #include "core/model/host_service.h"
 
 namespace stoker {
@@ -24,7 +25,8 @@ constexpr std::int64_t first_user_id(int tenant_number) {
 enum class SandboxKind : std::uint8_t {
   Python,  // a revision's template, and all its replicas on this node
   Server,  // one HTTP server
-  Task,    // one command that runs to its end
+  Task,    // one command of ours that runs to its end
+  Worker,  // one of a job's
 };
 
 enum class MountMode : std::uint8_t {
@@ -74,6 +76,12 @@ struct SandboxConfig {
   int concurrency = 1;  // of a Python replica
   bool snapshot = false;
   std::string fork_verdict;  // a file in which keepers note how far this revision can be forked
+
+  std::string job;  // of a worker, by name
+  int rank = 0;
+  Duration grace{};
+  bool host_network = false;
+  std::optional<GangNetwork> gang;
 };
 
 // Where a replica listens, in its sandbox's network namespace.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "platform/gpu/model_name.h"
 #include "platform/gpu/nvml.h"
+#include "platform/gpu/topology.h"
 #include "platform/os/log.h"
 #include "platform/os/process.h"
 
@@ -144,10 +145,26 @@ Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, con
       inventory.warnings.push_back(fmt::format("GPU {} is left out: {}", index, gpu.error().message));
     }
   }
+  discover_topology(*nvml, places.pci_devices, inventory.gpus);
   if (!inventory.gpus.empty()) {
     inventory.control_devices = TRY(find_control_devices(places));
   }
   return inventory;
+}
+
+std::vector<DeviceNode> find_rdma_devices(const DriverPlaces& places) {
+  const Path folder = places.devices / "infiniband";
+  std::vector<DeviceNode> devices;
+  bool has_adapter = false;
+  for (const std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
+    const bool is_adapter = name.starts_with("uverbs");
+    if (const Result<DeviceNode> device = find_device(folder / name);
+        device && (is_adapter || name == "rdma_cm")) {
+      devices.push_back(*device);
+      has_adapter = has_adapter || is_adapter;
+    }
+  }
+  return has_adapter ? devices : std::vector<DeviceNode>();
 }
 
 Result<std::set<int>> parse_gpu_indexes(std::string_view text) {

@@ -41,6 +41,9 @@ Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, con
 // From text such as "2xA100-80GB" or "1xL4,2xT4". `node_name` keeps the UUIDs stable and distinct.
 Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_name);
 
+// What a program needs to use the machine's RDMA adapters, without the devices that manage the fabric.
+std::vector<DeviceNode> find_rdma_devices(const DriverPlaces& places = {});
+
 // "0-3" or "0,2".
 Result<std::set<int>> parse_gpu_indexes(std::string_view text);
 

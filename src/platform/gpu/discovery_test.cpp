@@ -80,8 +80,13 @@ TEST_F(DiscoveryTest, FindsGpusAndTheirDevices) {
   const GpuInventory found = discover().value();
 
   ASSERT_EQ(found.gpus.size(), 2U);
-  EXPECT_EQ(found.gpus[1].gpu,
-            (Gpu{1, "GPU-fa4e0000-0000-0000-0000-000000000001", "A100-80GB", gibibytes(80), false}));
+  EXPECT_EQ(found.gpus[1].gpu, (Gpu{1,
+                                    "GPU-fa4e0000-0000-0000-0000-000000000001",
+                                    "A100-80GB",
+                                    gibibytes(80),
+                                    false,
+                                    std::nullopt,
+                                    {{0, PciePath::OneSwitch}}}));
   EXPECT_EQ(found.gpus[1].device, (DeviceNode{places.devices / "nvidia1", 1, 5}));
   EXPECT_THAT(found.control_devices, ElementsAre(DeviceNode{places.devices / "nvidiactl", 1, 7},
                                                  DeviceNode{places.devices / "nvidia-uvm", 1, 8}));
@@ -98,6 +103,37 @@ TEST_F(DiscoveryTest, PicksByIndexThoughTheDeviceHasAnotherNumber) {
   EXPECT_EQ(found.gpus[0].gpu.index, 1);
   EXPECT_EQ(found.gpus[0].device, (DeviceNode{places.devices / "nvidia0", 1, 3}));
   EXPECT_THAT(failure_of(discover_gpus(std::set{2}, places)), HasSubstr("numbered 0 to 1"));
+}
+
+TEST_F(DiscoveryTest, FindsLinksAndNumaNodesAmongTheGpusThatItUses) {
+  set("FAKE_NVML_GPUS", "5");
+  set("FAKE_NVML_MINORS", "0,1,0,1,0");
+  set("FAKE_NVML_BRIDGED", "4");
+  write(places.pci_devices / "0000:1a:00.0/numa_node", "1\n");
+  write(places.pci_devices / "0000:1b:00.0/numa_node", "-1\n");
+
+  const GpuInventory bridged = discover_gpus(std::set{0, 1, 2, 4}, places).value();
+  set("FAKE_NVML_SWITCHED", "18");
+  const GpuInventory switched = discover().value();
+
+  EXPECT_THAT(bridged.gpus[0].gpu.links,
+              ElementsAre(GpuLink{1, PciePath::OneSwitch, 4}, GpuLink{2, PciePath::NumaNode, 0},
+                          GpuLink{4, PciePath::CrossSocket, 0}));
+  EXPECT_EQ(bridged.gpus[0].gpu.numa_node, 1);
+  EXPECT_EQ(bridged.gpus[1].gpu.numa_node, std::nullopt);
+  EXPECT_EQ(switched.gpus[0].gpu.links.back(), (GpuLink{4, PciePath::CrossSocket, 18}));
+}
+
+TEST_F(DiscoveryTest, FindsRdmaAdaptersButNotTheDevicesThatManageTheFabric) {
+  const Path folder = places.devices / "infiniband";
+  fs::create_directories(folder);
+  fs::create_symlink("/dev/null", folder / "rdma_cm");
+  fs::create_symlink("/dev/full", folder / "umad0");
+  EXPECT_THAT(find_rdma_devices(places), IsEmpty());
+
+  fs::create_symlink("/dev/zero", folder / "uverbs0");
+  EXPECT_THAT(find_rdma_devices(places),
+              ElementsAre(DeviceNode{folder / "rdma_cm", 1, 3}, DeviceNode{folder / "uverbs0", 1, 5}));
 }
 
 TEST_F(DiscoveryTest, LeavesOutGpusThatAreLostOrInMigModeOrHaveNoDevice) {

@@ -13,6 +13,14 @@ namespace stoker {
 using nvml::Status;
 using Text = std::array<char, nvml::kTextBytes>;
 
+namespace {
+
+std::string pci_address(const nvml::PciInfo& pci) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
+}
+
+}  // namespace
+
 template <typename Function, typename... Args>
 Status Nvml::call(const char* name, Args... args) const {
   auto* function = reinterpret_cast<Function*>(dlsym(library_, name));
@@ -96,6 +104,67 @@ Result<NvmlGpu> Nvml::gpu(int index) const {
   }
   return NvmlGpu{name.data(), uuid.data(), Bytes{static_cast<std::int64_t>(memory.total)},
                  static_cast<int>(minor), mig_enabled};
+}
+
+nvml::Device* Nvml::find(int index) const {
+  nvml::Device* device = nullptr;
+  const Status status = CALL_NVML(nvmlDeviceGetHandleByIndex_v2, static_cast<unsigned>(index), &device);
+  return status == Status::Success ? device : nullptr;
+}
+
+void Nvml::add_nvlink(NvmlWiring& wiring, nvml::Device* device, unsigned link) const {
+  unsigned state = 0;
+  if (CALL_NVML(nvmlDeviceGetNvLinkState, device, link, &state) != Status::Success ||
+      state != nvml::kLinkActive) {
+    return;
+  }
+  nvml::LinkEnd end = nvml::LinkEnd::Unknown;
+  nvml::PciInfo far{};
+  CALL_NVML(nvmlDeviceGetNvLinkRemoteDeviceType, device, link, &end);
+  // A virtual machine may not show its switches, so that a link leads to nothing that can be named.
+  if (end == nvml::LinkEnd::Switch ||
+      CALL_NVML(nvmlDeviceGetNvLinkRemotePciInfo_v2, device, link, &far) != Status::Success) {
+    ++wiring.links_to_switches;
+  } else {
+    wiring.nvlink_peers.push_back(pci_address(far));
+  }
+}
+
+std::optional<NvmlWiring> Nvml::wiring(int index) const {
+  nvml::Device* device = find(index);
+  nvml::PciInfo pci{};
+  if (device == nullptr || CALL_NVML(nvmlDeviceGetPciInfo_v3, device, &pci) != Status::Success) {
+    return std::nullopt;
+  }
+  NvmlWiring found{pci_address(pci)};
+  for (unsigned link = 0; link < nvml::kMaxNvlinks; ++link) {
+    add_nvlink(found, device, link);
+  }
+  return found;
+}
+
+std::optional<PciePath> Nvml::pcie_path(int index, int other_index) const {
+  nvml::Device* one = find(index);
+  nvml::Device* other = find(other_index);
+  nvml::Ancestor ancestor = nvml::Ancestor::System;
+  if (one == nullptr || other == nullptr ||
+      CALL_NVML(nvmlDeviceGetTopologyCommonAncestor, one, other, &ancestor) != Status::Success) {
+    return std::nullopt;
+  }
+  switch (ancestor) {
+    case nvml::Ancestor::Board:
+      return PciePath::Board;
+    case nvml::Ancestor::OneSwitch:
+      return PciePath::OneSwitch;
+    case nvml::Ancestor::Switches:
+      return PciePath::Switches;
+    case nvml::Ancestor::HostBridge:
+      return PciePath::HostBridge;
+    case nvml::Ancestor::NumaNode:
+      return PciePath::NumaNode;
+    default:
+      return PciePath::CrossSocket;
+  }
 }
 
 }  // namespace stoker

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 #include "base/units.h"
+#include "core/model/gpu.h"
 #include "platform/gpu/nvml_api.h"
 #include "platform/os/file.h"
 
@@ -16,6 +19,12 @@ struct NvmlGpu {
   Bytes memory;
   int minor = 0;  // the N of /dev/nvidiaN, which need not be its index
   bool mig_enabled = false;
+};
+
+struct NvmlWiring {
+  std::string pci_address;                // as sysfs writes it
+  std::vector<std::string> nvlink_peers;  // the PCI address at the far end of each direct link
+  int links_to_switches = 0;
 };
 
 // NVIDIA's management library, loaded at run time. The destructor shuts it down and unloads it.
@@ -34,6 +43,8 @@ class Nvml {
   Result<std::string> driver_version() const;
   Result<int> gpu_count() const;
   Result<NvmlGpu> gpu(int index) const;
+  std::optional<NvmlWiring> wiring(int index) const;
+  std::optional<PciePath> pcie_path(int index, int other_index) const;
 
  private:
   explicit Nvml(void* library) : library_(library) {}
@@ -41,6 +52,8 @@ class Nvml {
   // A function that the library lacks is NotSupported.
   template <typename Function, typename... Args>
   nvml::Status call(const char* name, Args... args) const;
+  nvml::Device* find(int index) const;  // null if it does not answer
+  void add_nvlink(NvmlWiring& wiring, nvml::Device* device, unsigned link) const;
   Result<> check(nvml::Status status, std::string_view wanted) const;
 
   void* library_;

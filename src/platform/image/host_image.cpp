@@ -26,15 +26,17 @@ Result<> write_owned(const Path& path, std::string_view contents, uid_t owner) {
   return set_owner(path, owner);
 }
 
-Result<> write_etc(const Path& root, uid_t owner, const std::string& hostname, const HostSettings& settings) {
+Result<> write_etc(const Path& root, uid_t owner, const SandboxNames& names, const HostSettings& settings) {
+  const std::string own_hosts = names.hosts.empty() ? fmt::format("127.0.0.1 localhost {}\n", names.hostname)
+                                                    : "127.0.0.1 localhost\n" + names.hosts;
   const std::array<std::pair<Path, std::string>, 7> files{{
       {"etc/passwd",
        "root:x:0:0:root:/root:/bin/sh\nwww-data:x:33:33::/nonexistent:/usr/sbin/nologin\n"
        "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
       {"etc/group", "root:x:0:\nwww-data:x:33:\nnogroup:x:65534:\n"},
       {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-      {"etc/hostname", hostname + "\n"},
-      {"etc/hosts", fmt::format("127.0.0.1 localhost {}\n::1 localhost\n{}", hostname, settings.hosts)},
+      {"etc/hostname", names.hostname + "\n"},
+      {"etc/hosts", fmt::format("{}::1 localhost\n{}", own_hosts, settings.hosts)},
       {"etc/resolv.conf", settings.resolv_conf},
       {Path(kCertificates).relative_path(), settings.certificates},
   }};
@@ -79,7 +81,7 @@ Environment environment_of(const HostSettings& settings) {
 
 }  // namespace
 
-Result<HostImage> make_host_root(const Path& root, uid_t owner, const std::string& hostname,
+Result<HostImage> make_host_root(const Path& root, uid_t owner, const SandboxNames& names,
                                  const HostSettings& settings, const Path& data_dir) {
   for (const char* folder : kOwnFolders) {
     TRY(make_folder(root / folder));
@@ -87,7 +89,7 @@ Result<HostImage> make_host_root(const Path& root, uid_t owner, const std::strin
   }
   TRY(make_folder(root / "var/tmp", 01777));
   TRY(set_owner(root / "var/tmp", owner));
-  TRY(write_etc(root, owner, hostname, settings));
+  TRY(write_etc(root, owner, names, settings));
 
   HostImage image{.environment = environment_of(settings)};
   TRY(add_system_folders(root, image));

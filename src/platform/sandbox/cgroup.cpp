@@ -39,6 +39,10 @@ Result<> write_if_there(const Path& file, std::int64_t number) {
   return path_exists(file) ? write_number(file, number) : Result<>();
 }
 
+Result<> inherit(const Path& folder, const char* setting) {
+  return write_setting(folder / setting, TRY(read_file(folder.parent_path() / setting)));
+}
+
 std::string v1_rule(const DeviceNode& device) {
   return fmt::format("c {}:{} rw", device.major,
                      device.minor == kAnyMinor ? "*" : std::to_string(device.minor));
@@ -82,12 +86,37 @@ Result<> Cgroup::create() const {
     if (mkdir(folder.c_str(), 0755) != 0 && errno != EEXIST) {
       return fail_errno("make the cgroup {}", folder);
     }
+    // On v1 a new cpuset is empty, and takes no process.
+    if (controller == "cpuset") {
+      TRY(inherit(folder, "cpuset.cpus"));
+      TRY(inherit(folder, "cpuset.mems"));
+    }
   }
   return {};
 }
 
 Result<> Cgroup::enable_controllers_for_children() const {
   return is_v2() ? write_setting(file("", "cgroup.subtree_control"), "+cpu +memory +pids") : Result<>();
+}
+
+Result<> Cgroup::enable_cpusets_for_children() const {
+  if (is_v2()) {
+    return write_setting(file("", "cgroup.subtree_control"), "+cpuset");
+  }
+  if (!folders_.contains("cpuset")) {
+    return fail(ErrorCode::Unavailable, "Stoker's cgroups are not in the cpuset hierarchy");
+  }
+  return {};
+}
+
+Result<> Cgroup::pin(const std::string& cpus) const {
+  const Path setting = file("cpuset", "cpuset.cpus");
+  if (!cpus.empty()) {
+    return write_setting(setting, cpus);
+  }
+  // A cpuset that holds processes cannot be emptied.
+  const Path parent = setting.parent_path().parent_path();
+  return write_setting(setting, TRY(read_file(parent / (is_v2() ? "cpuset.cpus.effective" : "cpuset.cpus"))));
 }
 
 Result<> Cgroup::weigh(MilliCpu cpu) const {

@@ -36,6 +36,9 @@ class Cgroup {
   // missing.
   static Result<Cgroup> find_base();
 
+  // The same base, but its children can be pinned to CPUs, which makes moving a process into them slower.
+  Result<Cgroup> with_cpusets() const;
+
   const Folders& folders() const { return folders_; }
   bool is_v2() const { return folders_.contains(""); }
   Cgroup child(const std::string& name) const;
@@ -49,9 +52,14 @@ class Cgroup {
   Result<> allow_only(const std::vector<DeviceNode>& devices) const;  // and /dev/null and its like
   Result<> add(pid_t pid) const;
 
+  // Its parent must have agreed by `enable_cpusets_for_children`. No CPUs means all of the parent's.
+  Result<> pin(const std::string& cpus) const;
+  Result<> enable_cpusets_for_children() const;
+
   Bytes memory_used() const;  // without the page cache, which the kernel can take back
   bool ran_out_of_memory() const;
 
+  std::vector<pid_t> processes() const;
   bool populated() const;
   void kill() const;  // signals its processes; ask `populated` whether they are gone
 
@@ -61,7 +69,6 @@ class Cgroup {
  private:
   Path file(const std::string& controller, const std::string& name) const;
   bool has_capped_ancestor(std::int64_t quota_us) const;
-  std::vector<pid_t> processes() const;
 
   Folders folders_;
 };

@@ -35,6 +35,15 @@ Result<Path> own_cgroup(std::string_view controller) {
               controller);
 }
 
+Result<Path> own_v1_cgroup(std::string_view controller) {
+  Path folder = TRY(own_cgroup(controller));
+  if (!path_exists(folder / "cgroup.procs")) {
+    return fail(ErrorCode::Unavailable, "the {} cgroup hierarchy is not mounted at {}/{}; mount it there",
+                controller, kRoot, controller);
+  }
+  return folder;
+}
+
 Result<bool> can_limit_children(const Path& folder) {
   const std::string offered = TRY(read_file(folder / "cgroup.controllers"));
   const bool is_true_root = !path_exists(folder / "cgroup.type");
@@ -66,13 +75,18 @@ Result<Cgroup> Cgroup::find_base() {
   }
   Folders folders;
   for (const char* controller : {"cpu", "devices", "memory", "pids"}) {
-    const Path folder = TRY(own_cgroup(controller));
-    if (!path_exists(folder / "cgroup.procs")) {
-      return fail(ErrorCode::Unavailable, "the {} cgroup hierarchy is not mounted at {}/{}; mount it there",
-                  controller, kRoot, controller);
-    }
-    folders[controller] = folder;
+    folders[controller] = TRY(own_v1_cgroup(controller));
   }
+  return Cgroup(std::move(folders));
+}
+
+Result<Cgroup> Cgroup::with_cpusets() const {
+  if (is_v2()) {
+    TRY(enable_cpusets_for_children());
+    return *this;
+  }
+  Folders folders = folders_;
+  folders["cpuset"] = TRY(own_v1_cgroup("cpuset"));
   return Cgroup(std::move(folders));
 }
 

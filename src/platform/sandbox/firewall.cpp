@@ -5,6 +5,7 @@
 #include "platform/os/log.h"
 #include "platform/os/process.h"
 #include "platform/sandbox/firewall_iptables.h"
+#include "platform/sandbox/gang_link.h"
 #include "platform/sandbox/network.h"
 #include "platform/sandbox/subnet.h"
 
@@ -15,6 +16,10 @@ constexpr const char* kForwardingSetting = "/proc/sys/net/ipv4/ip_forward";
 
 // `from_sandbox` runs before any destination NAT, so it judges the address that the sandbox asked for.
 // Invalid packets are dropped because NAT would pass them on with the sandbox's own address.
+//
+// No sandbox may write into gangs' tunnels. They are not tracked, or a sandbox that sent from their port
+// would get their packets as its replies. Bit 135 marks a frame inside for many receivers: no worker sends
+// one, and it would get in without the receiver's hardware address.
 constexpr std::string_view kTable = R"(table inet stoker_{instance} {{
   chain refuse {{
     meta l4proto tcp reject with tcp reset
@@ -23,9 +28,18 @@ constexpr std::string_view kTable = R"(table inet stoker_{instance} {{
   chain from_sandbox {{
     meta nfproto != ipv4 drop
     fib saddr . iif oif missing drop
+    udp dport {tunnel_port} goto refuse
     ip daddr {gateway} accept
     ip daddr {subnet} goto refuse
 {exceptions}    ip daddr {link_local} goto refuse
+  }}
+  chain tunnels_in {{
+    type filter hook prerouting priority raw; policy accept;
+    udp dport {tunnel_port} notrack @th,135,1 1 drop
+  }}
+  chain tunnels_out {{
+    type filter hook output priority raw; policy accept;
+    udp dport {tunnel_port} notrack
   }}
   chain prerouting {{
     type filter hook prerouting priority mangle; policy accept;
@@ -91,6 +105,7 @@ Result<std::string> firewall_rules(std::string_view instance, std::string_view s
          fmt::format(kTable, fmt::arg("instance", instance), fmt::arg("ours", link_prefix(instance)),
                      fmt::arg("any", kSandboxLinkPrefix), fmt::arg("subnet", parsed.text()),
                      fmt::arg("gateway", ipv4_text(parsed.gateway())),
+                     fmt::arg("tunnel_port", kGangTunnelPort),
                      fmt::arg("link_local", kLinkLocalSubnet.text()),
                      fmt::arg("exceptions", link_local_exceptions(allowed)));
 }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <libmnl/libmnl.h>
 #include <linux/if_link.h>
+#include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if.h>
@@ -23,7 +24,7 @@ constexpr std::uint16_t kCreate = NLM_F_CREATE | NLM_F_EXCL;
 
 // udev replaces a random hardware address soon after a link appears, which would leave the sandbox with a
 // stale ARP entry. It leaves a chosen one alone, and point-to-point links can all have the same.
-constexpr std::array<std::uint8_t, 6> kHostEndAddress{0x02, 's', 't', 'k', 0, 1};
+constexpr HardwareAddress kHostEndAddress{0x02, 's', 't', 'k', 0, 1};
 
 // A message that starts with a `Body`, to which attributes can be added.
 template <typename Body>
@@ -84,6 +85,11 @@ KernelRoute parse_route(const nlmsghdr& message) {
 
 }  // namespace
 
+Result<Netlink> Netlink::open() {
+  return Netlink(
+      TRY(take_fd(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open a netlink socket")));
+}
+
 int Netlink::ask(nlmsghdr* request, ReplyHandler on_reply) {
   request->nlmsg_seq = ++sequence_;
   if (TEMP_FAILURE_RETRY(send(socket_.get(), request, request->nlmsg_len, 0)) < 0) {
@@ -109,6 +115,46 @@ int Netlink::ask(nlmsghdr* request, ReplyHandler on_reply) {
                         on_reply ? +on_message : nullptr, &on_reply);
   }
   return status == MNL_CB_STOP ? 0 : -1;
+}
+
+Result<> Netlink::add_vxlan(const VxlanLink& link, const Fd& home) {
+  TRY(check_link_name(link.name));
+  Request request(RTM_NEWLINK, kCreate, ifinfomsg{});
+  nlmsghdr* message = request.get();
+  mnl_attr_put_strz(message, IFLA_IFNAME, link.name.c_str());
+  mnl_attr_put(message, IFLA_ADDRESS, link.address.size(), link.address.data());
+  mnl_attr_put_u32(message, IFLA_MTU, static_cast<std::uint32_t>(link.mtu));
+  mnl_attr_put_u32(message, IFLA_NET_NS_FD, static_cast<std::uint32_t>(home.get()));
+  nlattr* info = mnl_attr_nest_start(message, IFLA_LINKINFO);
+  mnl_attr_put_strz(message, IFLA_INFO_KIND, "vxlan");
+  nlattr* data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
+  mnl_attr_put_u32(message, IFLA_VXLAN_ID, link.id);
+  mnl_attr_put_u16(message, IFLA_VXLAN_PORT, htons(static_cast<std::uint16_t>(link.port)));
+  mnl_attr_put_u8(message, IFLA_VXLAN_LEARNING, 0);
+  // Network cards check the outer checksum, which spares the receiver the inner one.
+  mnl_attr_put_u8(message, IFLA_VXLAN_UDP_CSUM, 1);
+  mnl_attr_nest_end(message, data);
+  mnl_attr_nest_end(message, info);
+  return check_call(ask(message), "make a VXLAN link with the id {}", link.id);
+}
+
+Result<> Netlink::add_tunnel_destination(int link, const HardwareAddress& receiver, Ipv4 machine,
+                                         std::uint32_t id) {
+  Request request(
+      RTM_NEWNEIGH, kCreate,
+      ndmsg{.ndm_family = AF_BRIDGE, .ndm_ifindex = link, .ndm_state = NUD_PERMANENT, .ndm_flags = NTF_SELF});
+  mnl_attr_put(request.get(), NDA_LLADDR, receiver.size(), receiver.data());
+  mnl_attr_put_u32(request.get(), NDA_DST, htonl(machine));
+  mnl_attr_put_u32(request.get(), NDA_VNI, id);
+  return check_call(ask(request.get()), "lead a tunnel to {}", ipv4_text(machine));
+}
+
+Result<> Netlink::add_neighbour(int link, Ipv4 address, const HardwareAddress& neighbour) {
+  Request request(RTM_NEWNEIGH, kCreate,
+                  ndmsg{.ndm_family = AF_INET, .ndm_ifindex = link, .ndm_state = NUD_PERMANENT});
+  mnl_attr_put_u32(request.get(), NDA_DST, htonl(address));
+  mnl_attr_put(request.get(), NDA_LLADDR, neighbour.size(), neighbour.data());
+  return check_call(ask(request.get()), "add the neighbour {}", ipv4_text(address));
 }
 
 Result<> Netlink::add_veth(const std::string& name, const std::string& peer_name, const Fd& peer_namespace) {
@@ -186,6 +232,15 @@ Result<> Netlink::add_address(int link, Ipv4 address, Ipv4 peer) {
       ifaddrmsg{.ifa_family = AF_INET, .ifa_prefixlen = 32, .ifa_index = static_cast<std::uint32_t>(link)});
   mnl_attr_put_u32(request.get(), IFA_LOCAL, htonl(address));
   mnl_attr_put_u32(request.get(), IFA_ADDRESS, htonl(peer));
+  return check_call(ask(request.get()), "give a link its address");
+}
+
+Result<> Netlink::add_subnet_address(int link, Ipv4 address, int prefix_length) {
+  Request request(RTM_NEWADDR, kCreate,
+                  ifaddrmsg{.ifa_family = AF_INET,
+                            .ifa_prefixlen = static_cast<std::uint8_t>(prefix_length),
+                            .ifa_index = static_cast<std::uint32_t>(link)});
+  mnl_attr_put_u32(request.get(), IFA_LOCAL, htonl(address));
   return check_call(ask(request.get()), "give a link its address");
 }
 

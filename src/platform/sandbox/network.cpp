@@ -1,8 +1,10 @@
 #include "platform/sandbox/network.h"
 
 #include <fcntl.h>
+#include <ifaddrs.h>
 #include <linux/netlink.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/socket.h>
 
@@ -22,11 +24,6 @@ constexpr int kLoopbackIndex = 1;
 constexpr const char* kInnerLink = "eth0";
 constexpr Duration kLinkPollInterval = 200us;
 constexpr int kMaxLinkPolls = 10'000;
-
-Result<Netlink> open_netlink() {
-  return Netlink(
-      TRY(take_fd(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open a netlink socket")));
-}
 
 // The kernel refuses a second route to the same address and drops a route with its link. So the routing table
 // is an allocator that every instance and keeper shares, and that no crash can leave stale.
@@ -103,7 +100,7 @@ std::string link_name(std::string_view instance, SandboxId sandbox) {
 
 Result<> check_sandbox_subnet(std::string_view subnet) {
   const Subnet wanted = TRY(parse_sandbox_subnet(subnet));
-  Netlink host = TRY(open_netlink());
+  Netlink host = TRY(Netlink::open());
   const std::vector<KernelRoute> routes = TRY(host.routes());
   for (const KernelRoute& route : routes) {
     // VPNs override the default route with its two halves.
@@ -128,7 +125,7 @@ Result<> check_sandbox_subnet(std::string_view subnet) {
 Result<std::string> connect_sandbox(const Fd& network_namespace, const std::string& link,
                                     std::string_view subnet) {
   const Subnet parsed = TRY(parse_sandbox_subnet(subnet));
-  Netlink host = TRY(open_netlink());
+  Netlink host = TRY(Netlink::open());
   TRY(host.add_veth(link, kInnerLink, network_namespace));
   Result<std::string> address = set_up_ends(host, network_namespace, link, parsed);
   if (!address) {
@@ -138,7 +135,31 @@ Result<std::string> connect_sandbox(const Fd& network_namespace, const std::stri
 }
 
 Result<> delete_link(const std::string& link) {
-  return TRY(open_netlink()).remove_link(link);
+  return TRY(Netlink::open()).remove_link(link);
+}
+
+Result<std::map<std::string, std::string>> links_by_address() {
+  ifaddrs* first = nullptr;
+  TRY(check_call(getifaddrs(&first), "list this machine's addresses"));
+  std::map<std::string, std::string> links;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto* own = reinterpret_cast<const sockaddr_in*>(entry->ifa_addr);
+    if (own != nullptr && own->sin_family == AF_INET) {
+      links.emplace(ipv4_text(ntohl(own->sin_addr.s_addr)), entry->ifa_name);
+    }
+  }
+  freeifaddrs(first);
+  return links;
+}
+
+Result<int> unused_port() {
+  const Fd probe = TRY(take_fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t size = sizeof address;
+  TRY(check_call(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), "find a free port"));
+  TRY(check_call(getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size),
+                 "read a socket's port"));
+  return ntohs(address.sin_port);
 }
 
 Result<Fd> socket_in(const Fd& network_namespace, int family, int type) {

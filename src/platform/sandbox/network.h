@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -30,6 +31,12 @@ Result<std::string> connect_sandbox(const Fd& network_namespace, const std::stri
 
 // A link that is already gone is fine.
 Result<> delete_link(const std::string& link);
+
+// This machine's IPv4 addresses, each with the name of its link.
+Result<std::map<std::string, std::string>> links_by_address();
+
+// A TCP port that nothing on this machine has now.
+Result<int> unused_port();
 
 // A non-blocking socket that belongs to another network namespace. Safe on any thread.
 Result<Fd> socket_in(const Fd& network_namespace, int family, int type);

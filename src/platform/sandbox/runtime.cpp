@@ -89,6 +89,17 @@ Result<pid_t> run_runtime(const SandboxConfig& sandbox, const Path& state, const
   return static_cast<pid_t>(parse_integer(trim(TRY(read_file(pid_file)))).value_or(0));
 }
 
+// Only the owner of a network namespace may mount its sysfs. The node's own /sys would bring its cgroups
+// along.
+Result<Mount> stage_node_sysfs() {
+  const Path place = Path(kStage) / "sys";
+  TRY(make_folder(place));
+  TRY(check_call(
+      mount("sysfs", place.c_str(), "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr),
+      "mount a sysfs"));
+  return Mount{place, "/sys"};
+}
+
 Result<pid_t> launch_from_stage(SandboxConfig sandbox, const std::vector<Staged>& sources,
                                 const Fd& init_socket) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -103,6 +114,9 @@ Result<pid_t> launch_from_stage(SandboxConfig sandbox, const std::vector<Staged>
   };
   const Path state = take_last();
   const Path root = take_last();
+  if (sandbox.host_network) {
+    sandbox.mounts.push_back(TRY(stage_node_sysfs()));
+  }
   TRY(replace_file(Path(kStage) / "config.json", oci_config_json(sandbox, root.native())));
   return run_runtime(sandbox, state, init_socket);
 }

@@ -5,7 +5,6 @@
 #include "platform/image/python_environment.h"
 #include "platform/os/crypto.h"
 #include "platform/os/log.h"
-#include "roles/agent/sandbox_setup.h"
 
 namespace stoker {
 namespace {
@@ -39,8 +38,8 @@ Result<> verdict_on(const std::optional<Exit>& exit, const std::string& failure)
 ImageBuilds::ImageBuilds(KeeperLink::Services services, std::function<void(const LogBatch&)> send_logs)
     : services_(services), send_logs_(std::move(send_logs)), ids_(random_seed()) {}
 
-void ImageBuilds::ensure(SandboxId waiter, const StartReplica& start, std::function<void(Result<>)> done) {
-  const std::optional<Path> destination = environment_folder(services_.machine, start);
+void ImageBuilds::ensure(SandboxId waiter, const Occupant& occupant, std::function<void(Result<>)> done) {
+  const std::optional<Path> destination = environment_folder(services_.machine, occupant);
   if (!destination || path_exists(*destination)) {
     done({});
     return;
@@ -49,7 +48,7 @@ void ImageBuilds::ensure(SandboxId waiter, const StartReplica& start, std::funct
     return other.destination == *destination && !other.waiters.empty();
   });
   if (build == builds_.end()) {
-    build = builds_.insert(builds_.end(), Build{ids_.next<SandboxId>(), start, *destination});
+    build = builds_.insert(builds_.end(), Build{ids_.next<SandboxId>(), occupant, *destination});
   }
   build->waiters.emplace(waiter, std::move(done));
   start_next();
@@ -87,8 +86,8 @@ void ImageBuilds::start_next() {
                                   [this, build](const std::string& failure) { conclude(build, failure); }};
     build->link = std::make_unique<KeeperLink>(services_, build->sandbox, std::move(handlers));
     build->link->send(RunReplica{task_of(build->sandbox), build_allocation(services_.machine.node)});
-    build->link->start([&machine = services_.machine, id = build->sandbox, start = build->start] {
-      return set_up_build_sandbox(machine, id, start);
+    build->link->start([&machine = services_.machine, id = build->sandbox, occupant = build->occupant] {
+      return set_up_build_sandbox(machine, id, occupant);
     });
   }
 }
@@ -103,7 +102,7 @@ void ImageBuilds::receive(Build& build, FromKeeper& message) {
 }
 
 void ImageBuilds::conclude(std::list<Build>::iterator build, const std::string& failure) {
-  const Path draft = workshop_folder(services_.machine, build->start.tenant.id) / build->sandbox.text();
+  const Path draft = workshop_folder(services_.machine, build->occupant.tenant.id) / build->sandbox.text();
   const auto adopt = [draft, destination = build->destination, built = verdict_on(build->exit, failure)] {
     Result<> adopted = built ? adopt_environment(draft, destination) : built;
     log::if_failed(remove_tree(draft));

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "roles/agent/keeper_link.h"
+#include "roles/agent/sandbox_setup.h"
 
 namespace stoker {
 
@@ -16,8 +17,9 @@ class ImageBuilds {
 
   ImageBuilds(KeeperLink::Services services, std::function<void(const LogBatch&)> send_logs);
 
-  // `done` runs once `start`'s environment exists or cannot be built: at once, if there is nothing to do.
-  void ensure(SandboxId waiter, const StartReplica& start, std::function<void(Result<>)> done);
+  // `done` runs once the occupant's environment exists or cannot be built: at once, if there is nothing to
+  // do.
+  void ensure(SandboxId waiter, const Occupant& occupant, std::function<void(Result<>)> done);
 
   // A build that nobody waits for is stopped.
   void cancel(SandboxId waiter);
@@ -27,7 +29,7 @@ class ImageBuilds {
  private:
   struct Build {
     SandboxId sandbox;
-    StartReplica start;
+    Occupant occupant;
     Path destination;
     std::map<SandboxId, std::function<void(Result<>)>> waiters;
     std::unique_ptr<KeeperLink> link;  // once it runs

@@ -31,10 +31,16 @@ Bytes memory_figure(std::string_view name) {
   return {};
 }
 
-Result<MilliCpu> usable_cpus() {
-  cpu_set_t cpus;
-  TRY(check_call(sched_getaffinity(0, sizeof cpus, &cpus), "count the CPUs"));
-  return kOneCpu * CPU_COUNT(&cpus);
+Result<std::vector<int>> usable_cpus() {
+  cpu_set_t allowed;
+  TRY(check_call(sched_getaffinity(0, sizeof allowed, &allowed), "count the CPUs"));
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) {
+      cpus.push_back(cpu);
+    }
+  }
+  return cpus;
 }
 
 Result<GpuInventory> find_gpus(const AgentOptions& options) {
@@ -52,14 +58,17 @@ Result<GpuInventory> find_gpus(const AgentOptions& options) {
 }
 
 // The parent cgroup is remembered, since the next agent may be started from another cgroup than this one.
-Result<NodeIdentity> load_identity(const Path& file) {
+Result<NodeIdentity> load_identity(const Path& file, bool pins) {
   NodeIdentity identity{IdSource(random_seed()).next<NodeId>(), random_hex(2)};
   if (path_exists(file)) {
     identity = TRY(from_json<NodeIdentity>(TRY(read_file(file))).context(file.native()));
   }
   if (!Cgroup(identity.cgroup).exists()) {
-    const Cgroup base = TRY(Cgroup::find_base());
+    Cgroup base = TRY(Cgroup::find_base());
     TRY(base.enable_controllers_for_children());
+    if (pins) {
+      base = base.with_cpusets().value_or(base);  // `claim` says so if there are none
+    }
     identity.cgroup = base.child("stoker-" + identity.instance).folders();
     TRY(replace_file(file, to_json(identity), 0600, Sync::Yes));
   }
@@ -99,10 +108,15 @@ std::string fingerprint_of(const Machine& machine) {
   return sha256(text);
 }
 
-Result<> claim(const Machine& machine) {
+Result<> claim(Machine& machine) {
   const Cgroup parent(machine.identity.cgroup);
   TRY(parent.create());
   TRY(parent.enable_controllers_for_children());
+  if (const Result<> pins = machine.numa_nodes.empty() ? Result<>() : parent.enable_cpusets_for_children();
+      !pins) {
+    log::warning("replicas will run on any CPU, and not only beside their GPUs: {}", pins.error().message);
+    machine.numa_nodes.clear();
+  }
   std::vector<HostService> services = machine.settings.services;
   services.insert(services.end(), machine.settings.build_services.begin(),
                   machine.settings.build_services.end());
@@ -121,16 +135,22 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
   TRY(make_folder(machine.sandboxes()));
   TRY(unpack_programs(machine));
   machine.fingerprint = fingerprint_of(machine);
-  machine.identity = TRY(load_identity(machine.folder / "identity.json"));
+  machine.rdma_devices = find_rdma_devices();
+  const std::vector<int> cpus = TRY(usable_cpus());
+  if (!options.simulate_gpus && !machine.inventory.gpus.empty()) {
+    machine.numa_nodes = read_numa_nodes(cpus);
+  }
+  machine.identity = TRY(load_identity(machine.folder / "identity.json", !machine.numa_nodes.empty()));
 
   const Bytes memory = memory_figure("MemTotal");
   machine.node = {.id = machine.identity.node,
                   .name = options.name,
-                  .cpu = TRY(usable_cpus()),
+                  .cpu = kOneCpu * std::ssize(cpus),
                   .memory = memory - memory / kSystemMemoryPart,
                   .pool = options.pool,
                   .labels = options.labels,
-                  .address = options.address.empty() ? "127.0.0.1" : options.address};
+                  .address = options.address.empty() ? "127.0.0.1" : options.address,
+                  .rdma = !machine.rdma_devices.empty()};
   for (const NodeGpu& found : machine.inventory.gpus) {
     machine.node.gpus.push_back(found.gpu);
   }
@@ -170,7 +190,7 @@ Result<> Machine::remove_sandbox(SandboxId sandbox) const {
   return remove_tree(sandbox_folder(sandbox).path());
 }
 
-Result<std::vector<DeviceNode>> Machine::devices_for(const Allocation& allocation) const {
+Result<RunReplica> Machine::order_for(ReplicaId replica, const Allocation& allocation, bool rdma) const {
   std::vector<DeviceNode> devices;
   for (const GpuGrant& grant : allocation.gpus) {
     const auto found =
@@ -185,7 +205,16 @@ Result<std::vector<DeviceNode>> Machine::devices_for(const Allocation& allocatio
   if (!devices.empty()) {
     devices.insert(devices.end(), inventory.control_devices.begin(), inventory.control_devices.end());
   }
-  return devices;
+  if (rdma) {
+    if (rdma_devices.empty()) {
+      return fail(ErrorCode::NotFound, "it asks for `rdma`, but the node has no adapter in /dev/infiniband");
+    }
+    devices.insert(devices.end(), rdma_devices.begin(), rdma_devices.end());
+  }
+  return RunReplica{.replica = replica,
+                    .allocation = allocation,
+                    .devices = std::move(devices),
+                    .cpus = cpus_beside_gpus(numa_nodes, allocation)};
 }
 
 Bytes Machine::template_budget(Bytes held) const {

@@ -6,6 +6,7 @@
 #include "platform/gpu/discovery.h"
 #include "platform/image/host_settings.h"
 #include "platform/sandbox/cgroup.h"
+#include "platform/sandbox/numa.h"
 #include "platform/sandbox/sandbox_folder.h"
 #include "protocol/keeper_messages.h"
 #include "roles/agent/options.h"
@@ -32,8 +33,8 @@ struct Machine {
   Path revision_folder(RevisionId revision) const { return revisions() / revision.text(); }
   Path tenant_folder(TenantId tenant) const { return folder / "tenants" / tenant.text(); }
 
-  // The device nodes that this allocation may open.
-  Result<std::vector<DeviceNode>> devices_for(const Allocation& allocation) const;
+  // What a keeper needs to run a replica within its allocation: the devices that it may open, and its CPUs.
+  Result<RunReplica> order_for(ReplicaId replica, const Allocation& allocation, bool rdma) const;
 
   // How much memory templates that hold `held` now may keep.
   Bytes template_budget(Bytes held) const;
@@ -43,6 +44,8 @@ struct Machine {
   NodeIdentity identity;
   Node node;
   GpuInventory inventory;
+  std::vector<DeviceNode> rdma_devices;
+  NumaNodes numa_nodes;  // empty unless replicas are pinned to them
   HostSettings settings;
   Path runtime;
   Path init;

@@ -14,6 +14,7 @@
 #include "platform/image/host_image.h"
 #include "platform/os/process.h"
 #include "platform/sandbox/cgroup.h"
+#include "platform/sandbox/gang_link.h"
 #include "platform/sandbox/network.h"
 #include "roles/agent/requirements_probes.h"
 
@@ -157,6 +158,17 @@ Finding examine_veth() {
                        try_veth);
 }
 
+// Without it a node still runs endpoints and lone workers.
+Finding examine_vxlan() {
+  Finding finding = probe_as_root(
+      {"vxlan", Verdict::Good,
+       fmt::format("gangs can have networks; nodes must reach each other on UDP port {}", kGangTunnelPort),
+       "run `sudo modprobe vxlan`, or jobs with several workers will fail on this node"},
+      try_gang_link);
+  finding.verdict = std::min(finding.verdict, Verdict::Warning);
+  return finding;
+}
+
 Finding examine_firewall() {
   if (!find_program("nft")) {
     return {"firewall", Verdict::Warning, "not checked, since that needs nft", "install nft"};
@@ -257,6 +269,7 @@ std::vector<Finding> examine_machine(const Path& data_dir, const std::string& sa
                                 examine_user_namespaces(),
                                 examine_overlay(data_dir),
                                 examine_veth(),
+                                examine_vxlan(),
                                 examine_firewall(),
                                 examine_subnet(sandbox_subnet),
                                 examine_python(),

@@ -12,6 +12,7 @@
 #include "platform/os/log.h"
 #include "platform/os/process.h"
 #include "platform/sandbox/firewall.h"
+#include "platform/sandbox/gang_link.h"
 #include "platform/sandbox/network.h"
 
 namespace stoker {
@@ -86,6 +87,14 @@ Result<> try_veth() {
     TRY(check_call(unshare(CLONE_NEWNET), "make a namespace"));
     TRY(connect_sandbox(sandbox, link_prefix(kProbeInstance), kDefaultSandboxSubnet));
     return {};
+  });
+}
+
+Result<> try_gang_link() {
+  return in_new_namespace(CLONE_NEWNET, []() -> Result<> {
+    const Fd sandbox = TRY(open_file("/proc/thread-self/ns/net", O_RDONLY));
+    TRY(check_call(unshare(CLONE_NEWNET), "make a namespace"));
+    return join_gang(sandbox, {.key = "probe", .node_addresses = {"127.0.0.1"}});
   });
 }
 

@@ -12,6 +12,7 @@ Result<> try_user_namespace();
 Result<> try_overlay(const Path& folder);
 
 Result<> try_veth();
+Result<> try_gang_link();
 Result<> try_firewall();
 
 Path nearest_existing_folder(const Path& path);

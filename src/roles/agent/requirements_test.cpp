@@ -50,7 +50,7 @@ TEST_F(RequirementsTest, AMachineThatRunsTheTestsPassesAndIsLeftAsItWas) {
     const std::vector<Finding> findings = examine_machine(disk / "not, yet/made", kSubnet);
 
     for (const char* subject : {"root", "kernel", "crun", "nft", "cgroups", "user namespaces", "overlayfs",
-                                "veth", "firewall", "subnet", "python"}) {
+                                "veth", "vxlan", "firewall", "subnet", "python"}) {
       EXPECT_EQ(about(findings, subject).verdict, Verdict::Good) << about(findings, subject).detail;
     }
     for (const Finding& finding : findings) {

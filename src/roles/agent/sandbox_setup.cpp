@@ -5,12 +5,14 @@
 #include "platform/image/host_image.h"
 #include "platform/image/python_environment.h"
 #include "platform/sandbox/network.h"
+#include "roles/agent/worker_identity.h"
 
 namespace stoker {
 namespace {
 
 constexpr int kDefaultPort = 8080;
 constexpr Duration kBuildTimeout = 60min;
+constexpr Duration kWorkerStartTimeout = 10min;
 constexpr std::string_view kSdkPath = "/run/stoker/sdk";
 constexpr std::string_view kDriverPath = "/run/stoker/nvidia";
 constexpr std::string_view kLearnedPath = "/run/stoker/learned";
@@ -34,11 +36,11 @@ void put_first_in(Environment& env, const std::string& variable, const std::stri
   env[variable] = env.contains(variable) ? fmt::format("{}:{}", folder, env[variable]) : folder;
 }
 
-Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const StartReplica& start) {
+Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const Occupant& occupant,
+                                  const std::string& hosts = {}) {
   SandboxConfig config{.id = id,
-                       .tenant = start.tenant.id,
-                       .owner = as_owner(start.endpoint),
-                       .revision = start.revision,
+                       .tenant = occupant.tenant.id,
+                       .owner = occupant.owner,
                        .machine_fingerprint = machine.fingerprint,
                        .runtime = machine.runtime,
                        .runtime_state = machine.folder / "runtime",
@@ -47,15 +49,15 @@ Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const St
                        .link = link_name(machine.identity.instance, id),
                        .subnet = machine.options.sandbox_subnet,
                        .services = machine.settings.services,
-                       .hostname = start.spec.name,
-                       .first_user_id = first_user_id(start.tenant.number),
-                       .shared_memory = start.allocation.memory_cap,
+                       .hostname = occupant.hostname,
+                       .first_user_id = first_user_id(occupant.tenant.number),
+                       .shared_memory = occupant.allocation.memory_cap,
                        .working_directory = "/app"};
   const SandboxFolder folder = machine.sandbox_folder(id);
   TRY(make_folder(folder.tmp(), 01777));
   TRY(set_owner(folder.tmp(), root_user(config)));
-  HostImage image = TRY(make_host_root(folder.root(), root_user(config), config.hostname, machine.settings,
-                                       machine.options.data_dir));
+  HostImage image = TRY(make_host_root(folder.root(), root_user(config), {config.hostname, hosts},
+                                       machine.settings, machine.options.data_dir));
   config.mounts = std::move(image.mounts);
   config.hidden_paths = std::move(image.hidden_paths);
   config.env = std::move(image.environment);
@@ -63,9 +65,8 @@ Result<SandboxConfig> set_up_root(const Machine& machine, SandboxId id, const St
 }
 
 Result<> add_storage(SandboxConfig& config, const Machine& machine, const Workload& workload,
-                     const FetchBlob& fetch) {
+                     const Path& tree, const FetchBlob& fetch) {
   if (workload.source) {
-    const Path tree = machine.revision_folder(config.revision) / "source";
     if (!path_exists(tree)) {
       TRY(write_source_tree(*workload.source, fetch, tree, root_user(config)).context("its source"));
     }
@@ -92,7 +93,7 @@ void add_gpus(SandboxConfig& config, const Machine& machine) {
   if (!machine.driver_files) {
     return;
   }
-  config.devices = machine.inventory.control_devices;
+  std::ranges::copy(machine.inventory.control_devices, std::back_inserter(config.devices));
   for (const NodeGpu& gpu : machine.inventory.gpus) {
     if (gpu.device) {
       config.devices.push_back(*gpu.device);
@@ -120,6 +121,12 @@ Result<> run_python(SandboxConfig& config, const Machine& machine, const Endpoin
   return mount_lasting_folder(config, revision / "learned", kLearnedPath);
 }
 
+void run_command(SandboxConfig& config, const Workload& workload) {
+  config.command = workload.command;
+  config.command.insert(config.command.end(), workload.args.begin(), workload.args.end());
+  config.env["PYTHONUNBUFFERED"] = "1";  // or Python's prints would reach the log late, or never
+}
+
 void run_server(SandboxConfig& config, const EndpointSpec& spec) {
   // A service that is relayed from the node's loopback has its port in the sandbox too.
   config.port = spec.port.value_or(kDefaultPort);
@@ -131,21 +138,65 @@ void run_server(SandboxConfig& config, const EndpointSpec& spec) {
   const std::string port = std::to_string(config.port);
   config.kind = SandboxKind::Server;
   config.ready_path = spec.ready_path;
-  config.command = spec.workload.command;
-  config.command.insert(config.command.end(), spec.workload.args.begin(), spec.workload.args.end());
+  run_command(config, spec.workload);
   std::ranges::replace(config.command, "$PORT", port);
   config.env["PORT"] = port;
-  config.env["PYTHONUNBUFFERED"] = "1";  // or a Python server's prints would reach the log late, or never
+}
+
+Result<> run_worker(SandboxConfig& config, const Machine& machine, const StartWorker& start) {
+  config.kind = SandboxKind::Worker;
+  config.start_timeout = kWorkerStartTimeout;
+  config.job = start.spec.name;
+  config.rank = start.rank;
+  config.grace = start.spec.grace;
+  config.host_network = start.spec.host_network;
+  config.gang = gang_network_of(start);
+  if (start.spec.scheduling.where.rdma) {
+    config.devices = machine.rdma_devices;
+  }
+  run_command(config, start.spec.workload);
+  return add_worker_variables(config.env, start);
+}
+
+// What comes last, since the user's variables go on top of ours.
+Result<SandboxConfig> complete(SandboxConfig config, const Machine& machine, const Occupant& occupant,
+                               int processes) {
+  if (const std::optional<Path> environment = environment_folder(machine, occupant)) {
+    config.mounts.push_back({*environment, std::string(kEnvironmentPath)});
+    config.env["VIRTUAL_ENV"] = kEnvironmentPath;
+    put_first_in(config.env, "PATH", fmt::format("{}/bin", kEnvironmentPath));
+  }
+  // Libraries would start a thread for each of the machine's cores, and then be throttled.
+  const MilliCpu usable = std::min(occupant.allocation.cpu_cap, machine.node.cpu);
+  const std::int64_t cpus = (usable.value + kOneCpu.value - 1) / kOneCpu.value;
+  config.env["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(cpus / processes, 1));
+  for (const auto& [name, value] : occupant.workload.env) {
+    config.env[name] = value;
+  }
+  if (!occupant.allocation.gpus.empty()) {
+    add_gpus(config, machine);
+  }
+  TRY(machine.sandbox_folder(config.id).write_config(config));
+  return config;
 }
 
 }  // namespace
 
-std::optional<Path> environment_folder(const Machine& machine, const StartReplica& start) {
-  const ImageSpec& image = start.spec.workload.image;
+Occupant Occupant::of(const StartReplica& start) {
+  return {start.tenant, as_owner(start.endpoint), start.spec.name, start.spec.workload, start.allocation};
+}
+
+Occupant Occupant::of(const StartWorker& start) {
+  return {start.tenant, as_owner(start.job), worker_hostname(start, start.rank), start.spec.workload,
+          start.allocation};
+}
+
+std::optional<Path> environment_folder(const Machine& machine, const Occupant& occupant) {
+  const ImageSpec& image = occupant.workload.image;
   if (image.steps.empty()) {
     return std::nullopt;
   }
-  return machine.tenant_folder(start.tenant.id) / "environments" / environment_key(image);
+  return machine.tenant_folder(occupant.tenant.id) / "environments" / environment_key(image);
 }
 
 Path workshop_folder(const Machine& machine, TenantId tenant) {
@@ -154,46 +205,43 @@ Path workshop_folder(const Machine& machine, TenantId tenant) {
 
 Result<SandboxConfig> set_up_sandbox(const Machine& machine, SandboxId id, const StartReplica& start,
                                      const FetchBlob& fetch) {
-  const Workload& workload = start.spec.workload;
-  SandboxConfig config = TRY(set_up_root(machine, id, start));
+  const Occupant occupant = Occupant::of(start);
+  SandboxConfig config = TRY(set_up_root(machine, id, occupant));
+  config.revision = start.revision;
   config.start_timeout = start.spec.start_timeout;
-  TRY(add_storage(config, machine, workload, fetch));
-  if (const std::optional<Path> environment = environment_folder(machine, start)) {
-    config.mounts.push_back({*environment, std::string(kEnvironmentPath)});
-    config.env["VIRTUAL_ENV"] = kEnvironmentPath;
-    put_first_in(config.env, "PATH", fmt::format("{}/bin", kEnvironmentPath));
-  }
-  if (workload.python) {
-    TRY(run_python(config, machine, start.spec, *workload.python));
+  TRY(add_storage(config, machine, occupant.workload, machine.revision_folder(start.revision) / "source",
+                  fetch));
+  if (occupant.workload.python) {
+    TRY(run_python(config, machine, start.spec, *occupant.workload.python));
   } else {
     run_server(config, start.spec);
   }
-  // Libraries would start a thread for each of the machine's cores, and then be throttled.
-  const MilliCpu usable = std::min(start.allocation.cpu_cap, machine.node.cpu);
-  config.env["OMP_NUM_THREADS"] = std::to_string((usable.value + kOneCpu.value - 1) / kOneCpu.value);
-  for (const auto& [name, value] : workload.env) {
-    config.env[name] = value;
-  }
-  if (workload.resources.gpu.count > 0) {
-    add_gpus(config, machine);
-  }
-  TRY(machine.sandbox_folder(id).write_config(config));
-  return config;
+  return complete(std::move(config), machine, occupant, 1);
 }
 
-Result<SandboxConfig> set_up_build_sandbox(const Machine& machine, SandboxId id, const StartReplica& start) {
+Result<SandboxConfig> set_up_sandbox(const Machine& machine, SandboxId id, const StartWorker& start,
+                                     const FetchBlob& fetch) {
+  const Occupant occupant = Occupant::of(start);
+  SandboxConfig config = TRY(set_up_root(machine, id, occupant, gang_hosts(start)));
+  // Nobody tells a node that a job is over, so its source goes with the sandbox.
+  TRY(add_storage(config, machine, occupant.workload, machine.sandbox_folder(id).path() / "source", fetch));
+  TRY(run_worker(config, machine, start));
+  return complete(std::move(config), machine, occupant, processes_of(start));
+}
+
+Result<SandboxConfig> set_up_build_sandbox(const Machine& machine, SandboxId id, const Occupant& occupant) {
   const std::optional<Path> uv = find_program("uv");
   if (!uv) {
     return fail(
         ErrorCode::Unavailable,
         "`pip_install` needs uv on the node. Install it with `pip install uv`, and put it on the PATH of "
-        "`stoker up` or beside its executable");
+        "Stoker or beside its executable");
   }
   const HostSettings& settings = machine.settings;
-  SandboxConfig config = TRY(set_up_root(machine, id, start));
+  SandboxConfig config = TRY(set_up_root(machine, id, occupant));
   config.kind = SandboxKind::Task;
   config.start_timeout = kBuildTimeout;
-  config.command = environment_build_command(start.spec.workload.image, id.text(), settings.build_arguments);
+  config.command = environment_build_command(occupant.workload.image, id.text(), settings.build_arguments);
   config.env.insert(settings.build_environment.begin(), settings.build_environment.end());
   config.services.insert(config.services.end(), settings.build_services.begin(),
                          settings.build_services.end());

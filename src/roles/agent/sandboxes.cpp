@@ -7,6 +7,7 @@
 #include "platform/os/crypto.h"
 #include "platform/os/log.h"
 #include "roles/agent/sandbox_setup.h"
+#include "roles/agent/worker_identity.h"
 
 namespace stoker {
 namespace {
@@ -108,40 +109,66 @@ bool Sandboxes::has_sandbox_of(RevisionId revision) const {
                              [&](const auto& entry) { return entry.second.revision == revision; });
 }
 
+template <typename Start>
+void Sandboxes::open_sandbox(SandboxKind kind, RevisionId revision, const Start& start, RunReplica order) {
+  const auto id = ids_.next<SandboxId>();
+  replicas_[start.replica] = {id, {start.replica}};
+  add(id, kind, revision).waiting_for_image.emplace(start.replica, std::move(order));
+  const SetUp set_up = [&machine = services_.machine, id, start](const FetchBlob& fetch) {
+    return set_up_sandbox(machine, id, start, fetch);
+  };
+  builds_.ensure(id, Occupant::of(start),
+                 std::bind_front(&Sandboxes::image_settled, this, id, set_up, now()));
+}
+
+void Sandboxes::refuse(ReplicaId replica, const Error& reason) {
+  replicas_[replica] = {.status = {replica}};
+  end_replica(replica, ExitKind::StartFailed, reason.message);
+}
+
 void Sandboxes::handle(const StartReplica& start) {
   if (replicas_.contains(start.replica)) {
     return;
   }
+  Result<RunReplica> order = services_.machine.order_for(start.replica, start.allocation, false);
+  if (!order) {
+    refuse(start.replica, order.error());
+    return;
+  }
   const std::optional<SandboxId> open = open_sandbox_of(start.revision);
-  const SandboxId id = open ? *open : ids_.next<SandboxId>();
-  replicas_[start.replica] = {id, {start.replica}};
-  const Result<std::vector<DeviceNode>> devices = services_.machine.devices_for(start.allocation);
-  if (!devices) {
-    end_replica(start.replica, ExitKind::StartFailed, devices.error().message);
-    return;
-  }
-
-  const SandboxKind kind = start.spec.workload.python ? SandboxKind::Python : SandboxKind::Server;
-  Sandbox& sandbox = open ? sandboxes_.at(id) : add(id, kind, start.revision);
-  sandbox.last_used = now();
-  RunReplica order{start.replica, start.allocation, *devices};
-  if (open && sandbox.has_image()) {
-    sandbox.link->send(order);
-    return;
-  }
-  sandbox.waiting_for_image.emplace(start.replica, std::move(order));
   if (!open) {
-    builds_.ensure(id, start, std::bind_front(&Sandboxes::image_settled, this, id, start, now()));
+    const SandboxKind kind = start.spec.workload.python ? SandboxKind::Python : SandboxKind::Server;
+    open_sandbox(kind, start.revision, start, *std::move(order));
+    return;
+  }
+  replicas_[start.replica] = {*open, {start.replica}};
+  Sandbox& sandbox = sandboxes_.at(*open);
+  sandbox.last_used = now();
+  if (sandbox.has_image()) {
+    sandbox.link->send(*order);
+  } else {
+    sandbox.waiting_for_image.emplace(start.replica, *std::move(order));
   }
 }
 
 void Sandboxes::handle(const StartWorker& start) {
-  if (replicas_.try_emplace(start.replica, HeldReplica{.status = {start.replica}}).second) {
-    end_replica(start.replica, ExitKind::StartFailed, "this node's agent does not run jobs; upgrade it");
+  if (replicas_.contains(start.replica)) {
+    return;
   }
+  if (const Result<> checked = check_worker(start); !checked) {
+    refuse(start.replica, checked.error());
+    return;
+  }
+  Result<RunReplica> order =
+      services_.machine.order_for(start.replica, start.allocation, start.spec.scheduling.where.rdma);
+  if (!order) {
+    refuse(start.replica, order.error());
+    return;
+  }
+  open_sandbox(SandboxKind::Worker, RevisionId{}, start, *std::move(order));
 }
 
-void Sandboxes::image_settled(SandboxId id, const StartReplica& start, Time asked, const Result<>& image) {
+void Sandboxes::image_settled(SandboxId id, const SetUp& set_up, Time asked, const Result<>& image) {
   if (!image) {
     gone(id, image.error().message);
     return;
@@ -154,9 +181,8 @@ void Sandboxes::image_settled(SandboxId id, const StartReplica& start, Time aske
     }
     sandbox.link->send(order);
   }
-  sandbox.link->start([&machine = services_.machine, id, start, server = server_, first] {
-    return set_up_sandbox(machine, id, start, blob_fetcher(server, first))
-        .context("its sandbox could not be set up");
+  sandbox.link->start([set_up, server = server_, first] {
+    return set_up(blob_fetcher(server, first)).context("its sandbox could not be set up");
   });
 }
 
@@ -255,7 +281,7 @@ void Sandboxes::heard(SandboxId id, const KeptReplica& replica) {
   if (status.exit) {
     directory_.remove(status.replica);
     sandboxes_.at(id).last_used = now();
-  } else if (status.start) {
+  } else if (status.start && sandboxes_.at(id).kind != SandboxKind::Worker) {
     log::if_failed(directory_.add(replica));
   }
   report_(status);

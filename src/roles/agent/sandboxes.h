@@ -11,8 +11,9 @@
 
 namespace stoker {
 
-// The node's sandboxes and the replicas in them: it carries out the server's commands through their keepers,
-// and reports what they say. It stores nothing, since keepers outlive it and the next agent asks them.
+// The node's sandboxes and the replicas and workers in them: it carries out the server's commands through
+// their keepers, and reports what they say. It stores nothing, since keepers outlive it and the next agent
+// asks them.
 class Sandboxes {
  public:
   Sandboxes(KeeperLink::Services services, ServerAccess server, ReplicaDirectory& directory,
@@ -51,10 +52,15 @@ class Sandboxes {
     ReplicaStatus status;
   };
 
+  using SetUp = std::function<Result<SandboxConfig>(const FetchBlob&)>;
+
+  template <typename Start>
+  void open_sandbox(SandboxKind kind, RevisionId revision, const Start& start, RunReplica order);
+  void refuse(ReplicaId replica, const Error& reason);
   Sandbox& add(SandboxId id, SandboxKind kind, RevisionId revision);
   std::optional<SandboxId> open_sandbox_of(RevisionId revision) const;
   bool has_sandbox_of(RevisionId revision) const;
-  void image_settled(SandboxId id, const StartReplica& start, Time asked, const Result<>& image);
+  void image_settled(SandboxId id, const SetUp& set_up, Time asked, const Result<>& image);
   void end_replica(ReplicaId id, ExitKind kind, std::string message);
   static void retire(Sandbox& sandbox);
   void forget_revision(RevisionId revision);

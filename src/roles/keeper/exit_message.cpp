@@ -61,6 +61,9 @@ std::string describe(const ProcessEnd& end, const SandboxConfig& config, Bytes m
   if (config.kind == SandboxKind::Task) {
     return with_last_output(text, end);
   }
+  if (config.kind == SandboxKind::Worker) {
+    return with_last_output(fmt::format("{}. Look for the cause in `stoker logs {}`", text, config.job), end);
+  }
   if (!was_ready) {
     text += config.kind == SandboxKind::Server ? fmt::format(" before it was serving on port {}", config.port)
                                                : " before it was ready";
@@ -75,6 +78,9 @@ std::string describe(const ProcessEnd& end, const SandboxConfig& config, Bytes m
 }  // namespace
 
 Exit explain_end(const ProcessEnd& end, const SandboxConfig& config, Bytes memory_cap, bool was_ready) {
+  if (config.kind == SandboxKind::Worker && was_ready && end.wait_status == 0) {
+    return {ExitKind::Succeeded, 0, how_it_ended(end.wait_status), now()};
+  }
   Exit exit{was_ready ? ExitKind::Crashed : ExitKind::StartFailed};
   if (end.out_of_memory) {
     exit.kind = ExitKind::OutOfMemory;

@@ -149,7 +149,7 @@ void ForkSource::start_template(const Loan& loan) {
   time_preparing_ = {};
   ending_on_purpose_ = false;
   loss_.clear();
-  allowance_ = {loan.allowance.limits};
+  allowance_ = {.limits = loan.allowance.limits, .cpus = loan.allowance.cpus};
   preparing_ = loan;
   const auto on_placed = [this, loan] {
     template_->exec({});

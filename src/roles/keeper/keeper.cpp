@@ -28,9 +28,12 @@ class Keeper {
         config_(std::move(config)),
         listener_(kListenerDescriptor),
         listener_watch_(loop, listener_.get()),
-        log_(loop, [this](std::vector<LogLine> lines) {
-          send(LogBatch{config_.tenant, config_.owner, config_.id, std::move(lines)});
-        }) {
+        log_(
+            loop,
+            [this](std::vector<LogLine> lines) {
+              send(LogBatch{config_.tenant, config_.owner, config_.id, std::move(lines)});
+            },
+            config_.kind == SandboxKind::Worker ? LogBuffer::Flood::Wait : LogBuffer::Flood::Drop) {
     launch();
     launched_ = now();
     launch_time_ = launched_ - started;
@@ -176,6 +179,10 @@ class Keeper {
       if (!entry.run || !entry.run->report().status.exit) {
         continue;
       }
+      // Whoever follows a job's log stops at its end.
+      if (config_.kind == SandboxKind::Worker && !log_.empty()) {
+        continue;
+      }
       if (forks_ && retiring_) {
         forks_->give_back(id);
       }
@@ -225,7 +232,7 @@ class Keeper {
 };
 
 // The sandbox inherits these.
-void set_limits() {
+void set_limits(SandboxKind kind) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_max = std::min<rlim_t>(descriptors.rlim_max, 1 << 20);
@@ -233,6 +240,11 @@ void set_limits() {
   setrlimit(RLIMIT_NOFILE, &descriptors);
   const rlimit no_core_files{};
   setrlimit(RLIMIT_CORE, &no_core_files);
+  // RDMA locks its buffers in memory, which the cgroup's cap bounds anyway. A container may forbid this.
+  if (kind == SandboxKind::Worker) {
+    const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+    setrlimit(RLIMIT_MEMLOCK, &unlimited);
+  }
 }
 
 }  // namespace
@@ -245,7 +257,7 @@ Result<> run_keeper(const Path& path) {
                  "find the agent's socket; only an agent runs a keeper"));
   TRY(check_call(chdir("/"), "leave the working directory"));
   prctl(PR_SET_NAME, "stoker-keeper");
-  set_limits();
+  set_limits(config.kind);
 
   // Out of the agent's cgroup, which a service manager may empty when the agent stops.
   const Cgroup own = Cgroup(config.cgroup).child(cgroup_prefix(config.id) + "keeper");

@@ -13,6 +13,7 @@ constexpr Bytes kBatchSize = kibibytes(128);
 // Gathers lines into batches, and keeps a flood to a small part of the server's time.
 constexpr Duration kBatchGap = 20ms;
 constexpr Duration kResendAfter = 2s;
+constexpr Duration kServerPatience = 10s;
 
 Bytes size_of(const LogLine& line) {
   return {static_cast<std::int64_t>(sizeof line + line.text.size())};
@@ -21,14 +22,21 @@ Bytes size_of(const LogLine& line) {
 }  // namespace
 
 void LogBuffer::add(const std::string& origin, LogStream stream, std::string text) {
+  if (lines_.empty()) {
+    last_progress_ = now();
+  }
   lines_.push_back({++last_added_, now(), origin, stream, std::move(text)});
   size_ += size_of(lines_.back());
-  while (size_ > kCapacity) {
+  while (size_ > kCapacity && !holds_writers_back()) {
     drop_oldest();
   }
   if (!timer_.pending()) {
     timer_.after(kBatchGap, [this] { send_batch(); });
   }
+}
+
+bool LogBuffer::holds_writers_back() const {
+  return flood_ == Flood::Wait && crowded() && now() - last_progress_ < kServerPatience;
 }
 
 void LogBuffer::drop_oldest() {
@@ -37,6 +45,7 @@ void LogBuffer::drop_oldest() {
 }
 
 void LogBuffer::stored(std::int64_t up_to) {
+  last_progress_ = now();
   last_stored_ = std::max(last_stored_, up_to);
   last_sent_ = std::max(last_sent_, last_stored_);
   while (!lines_.empty() && lines_.front().number <= last_stored_) {

@@ -16,8 +16,13 @@ class LogBuffer {
  public:
   static constexpr Bytes kCapacity = mebibytes(2);
 
-  LogBuffer(EventLoop& loop, std::function<void(std::vector<LogLine>)> send)
-      : send_(std::move(send)), timer_(loop) {}
+  enum class Flood : std::uint8_t {
+    Drop,
+    Wait,  // while the server keeps storing lines, none goes and the writers wait
+  };
+
+  LogBuffer(EventLoop& loop, std::function<void(std::vector<LogLine>)> send, Flood flood = Flood::Drop)
+      : send_(std::move(send)), flood_(flood), timer_(loop) {}
 
   void add(const std::string& origin, LogStream stream, std::string text);
   void stored(std::int64_t up_to);
@@ -27,13 +32,16 @@ class LogBuffer {
 
   bool empty() const { return lines_.empty(); }
   bool crowded() const { return size_ > kCapacity / 2; }
+  bool holds_writers_back() const;
 
  private:
   bool send_batch();
   void drop_oldest();
 
   std::function<void(std::vector<LogLine>)> send_;
+  Flood flood_;
   Timer timer_;
+  Time last_progress_;
   std::deque<LogLine> lines_;
   Bytes size_;
   std::int64_t last_added_ = 0;

@@ -41,6 +41,10 @@ OutputPipe::OutputPipe(EventLoop& loop, Fd pipe, Handlers handlers)
 
 void OutputPipe::wait() {
   watch_.when_readable([this] {
+    if (handlers_.should_wait()) {
+      pause_.after(kFloodPause, [this] { wait(); });
+      return;
+    }
     if (read_some() == Read::End) {
       return;
     }

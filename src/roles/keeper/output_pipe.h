@@ -18,6 +18,7 @@ class OutputPipe {
   struct Handlers {
     std::function<void(std::string)> on_line;
     std::function<bool()> should_slow_down;
+    std::function<bool()> should_wait;
   };
 
   // Our end, and the process's, which `owner` can also reopen as /dev/stdout.

@@ -64,5 +64,21 @@ TEST_F(Buffer, AFloodLosesItsOldestLinesAndSaysHowMany) {
   EXPECT_EQ(sent_.back().number, kLines);
 }
 
+TEST(PatientBuffer, HoldsAFloodBackAndLosesNothing) {
+  constexpr int kLines = 10'000;
+  EventLoop loop;
+  std::size_t sent = 0;
+  LogBuffer buffer(
+      loop, [&](const std::vector<LogLine>& lines) { sent += lines.size(); }, LogBuffer::Flood::Wait);
+  for (int i = 0; i < kLines; ++i) {
+    buffer.add("r", LogStream::Stdout, std::string(1000, 'x'));
+  }
+  EXPECT_TRUE(buffer.holds_writers_back());
+  buffer.flush();
+  EXPECT_EQ(sent, kLines);
+  buffer.stored(kLines);
+  EXPECT_FALSE(buffer.holds_writers_back());
+}
+
 }  // namespace
 }  // namespace stoker

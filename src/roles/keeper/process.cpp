@@ -9,28 +9,17 @@
 #include "base/text.h"
 #include "platform/os/log.h"
 #include "platform/sandbox/init_protocol.h"
+#include "roles/keeper/process_table.h"
 
 namespace stoker {
 namespace {
 
-constexpr int kMaxTasks = 4096;  // processes and threads, for each replica
+constexpr int kMaxTasks = 4096;  // processes and threads, for each replica, or each of a worker's GPUs
 constexpr std::size_t kLastLinesKept = 20;
 constexpr std::size_t kLastLineBytes = 400;
 constexpr std::size_t kMaxTracebackBytes = 16384;
 constexpr Duration kStatusPatience = 100ms;
-
-// A template that is busy importing reaps late, but until then the kernel shows the status, as the last
-// field.
-std::optional<int> zombie_status(pid_t pid) {
-  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
-  const std::vector<std::string_view> fields =
-      split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
-  constexpr std::size_t kExitCodeField = 49;  // counted from the state
-  if (fields.size() <= kExitCodeField || fields[0] != "Z") {
-    return std::nullopt;
-  }
-  return static_cast<int>(parse_integer(fields[kExitCodeField]).value_or(0));
-}
+constexpr Duration kLookInterval = 50ms;
 
 std::string encode_command(const SandboxConfig& config, Environment variables) {
   std::string packet;
@@ -53,9 +42,12 @@ std::string encode_command(const SandboxConfig& config, Environment variables) {
 
 }  // namespace
 
-Allowance Allowance::of(const Allocation& allocation, std::vector<DeviceNode> devices) {
-  return {{allocation.cpu_reserved, allocation.cpu_cap, allocation.memory_cap, kMaxTasks},
-          std::move(devices)};
+Allowance Allowance::of(const RunReplica& order, SandboxKind kind) {
+  const Allocation& allocation = order.allocation;
+  const int gpus = static_cast<int>(allocation.gpus.size());
+  const int tasks = kind == SandboxKind::Worker ? kMaxTasks * std::max(gpus, 1) : kMaxTasks;
+  return {
+      {allocation.cpu_reserved, allocation.cpu_cap, allocation.memory_cap, tasks}, order.devices, order.cpus};
 }
 
 Process::Process(Sandbox& sandbox, PacketChannel& parent, std::string origin, Allowance allowance,
@@ -65,7 +57,8 @@ Process::Process(Sandbox& sandbox, PacketChannel& parent, std::string origin, Al
       allowance_(std::move(allowance)),
       handlers_(std::move(handlers)),
       cgroup_(sandbox.next_cgroup()),
-      timer_(sandbox.loop()) {
+      timer_(sandbox.loop()),
+      next_look_(sandbox.loop()) {
   check(fork_from(parent));
 }
 
@@ -79,17 +72,25 @@ Result<> Process::fork_from(PacketChannel& parent) {
   const Fd out = TRY(capture(stdout_, LogStream::Stdout));
   const Fd err = TRY(capture(stderr_, LogStream::Stderr));
   TRY(parent.send(to_json(runner::ToRunner(runner::Fork{})), std::array{theirs.get(), out.get(), err.get()}));
-  const auto on_closed = [this] {
-    if (pid_ == 0) {
-      abort({ErrorCode::Internal, "its parent did not fork; the node may be out of memory or processes"});
-    }
-  };
-  channel_.emplace(sandbox_.loop(), std::move(ours),
-                   PacketChannel::Handlers{std::bind_front(&Process::receive, this), on_closed});
+  channel_.emplace(
+      sandbox_.loop(), std::move(ours),
+      PacketChannel::Handlers{std::bind_front(&Process::receive, this), [this] { channel_closed(); }});
   // Made while the parent forks.
   TRY(cgroup_.create());
   TRY(cgroup_.limit(allowance_.limits));
+  if (!allowance_.cpus.empty()) {
+    TRY(cgroup_.pin(allowance_.cpus));
+  }
   return cgroup_.allow_only(allowance_.devices);
+}
+
+// A child of init closes its socket by running the command, or else after saying why it could not.
+void Process::channel_closed() {
+  if (pid_ == 0) {
+    abort({ErrorCode::Internal, "its parent did not fork; the node may be out of memory or processes"});
+  } else if (handlers_.on_running && end_.exec_error == 0 && !ending_) {
+    handlers_.on_running();
+  }
 }
 
 Result<Fd> Process::capture(std::optional<OutputPipe>& output, LogStream stream) {
@@ -102,7 +103,8 @@ Result<Fd> Process::capture(std::optional<OutputPipe>& output, LogStream stream)
     sandbox_.log().add(origin_, stream, std::move(line));
   };
   output.emplace(sandbox_.loop(), std::move(ours),
-                 OutputPipe::Handlers{on_line, [this] { return sandbox_.log().crowded(); }});
+                 OutputPipe::Handlers{on_line, [this] { return sandbox_.log().crowded(); },
+                                      [this] { return sandbox_.log().holds_writers_back(); }});
   return std::move(theirs);
 }
 
@@ -134,7 +136,11 @@ Result<> Process::place(pid_t pid, int inner_pid) {
   inner_pid_ = inner_pid;
   sandbox_.expect_exit(inner_pid, [this](int status) { end_.wait_status = status; });
   exit_watch_.emplace(sandbox_.loop(), pidfd_.get());
-  exit_watch_->when_readable([this] { kill(); });
+  exit_watch_->when_readable([this] {
+    if (!next_look_.pending()) {
+      kill();
+    }
+  });
   TRY(cgroup_.add(pid));
   handlers_.on_placed();
   return {};
@@ -158,6 +164,9 @@ void Process::allow(Allowance allowance) {
                                               : cgroup_.limit(allowance.limits));
   if (allowance.devices != allowance_.devices) {
     check(cgroup_.allow_only(allowance.devices));
+  }
+  if (allowance.cpus != allowance_.cpus) {
+    check(cgroup_.pin(allowance.cpus));
   }
   allowance_ = std::move(allowance);
 }
@@ -201,10 +210,34 @@ void Process::terminate(Duration grace) {
   }
 }
 
+void Process::terminate_all(Duration grace) {
+  if (!ending_ && !timer_.pending()) {
+    timer_.after(grace, [this] { kill(); });
+    signal_new_groups();
+  }
+}
+
+// A shell does not pass the signal on, so the first process's whole group gets it. A launcher such as
+// torchrun does pass it to the groups that it made, and a second one could cut a checkpoint short. So those
+// get it from us only once they are orphans, which makes them children of init.
+void Process::signal_new_groups() {
+  if (!cgroup_.populated()) {
+    kill();
+    return;
+  }
+  for (const pid_t group : groups_of_children(cgroup_.processes(), sandbox_.init_pid())) {
+    if (signalled_groups_.insert(group).second) {
+      killpg(group, SIGTERM);
+    }
+  }
+  next_look_.after(kLookInterval, [this] { signal_new_groups(); });
+}
+
 void Process::kill() {
   if (std::exchange(ending_, true)) {
     return;
   }
+  next_look_.cancel();
   if (pidfd_) {
     send_signal(pidfd_, SIGKILL);
   }
@@ -215,6 +248,7 @@ void Process::kill() {
 // gone.
 void Process::await_end(Duration waited) {
   cgroup_.kill();
+  // A template that is busy importing reaps late.
   if (!end_.wait_status && pid_ != 0) {
     end_.wait_status = zombie_status(pid_);
   }

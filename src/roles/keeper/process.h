@@ -4,11 +4,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "core/model/resources.h"
 #include "platform/os/process.h"
+#include "protocol/keeper_messages.h"
 #include "protocol/runner_messages.h"
 #include "roles/keeper/output_pipe.h"
 #include "roles/keeper/sandbox.h"
@@ -19,8 +20,9 @@ namespace stoker {
 struct Allowance {
   CgroupLimits limits;
   std::vector<DeviceNode> devices;
+  std::string cpus;  // any, if empty
 
-  static Allowance of(const Allocation& allocation, std::vector<DeviceNode> devices);
+  static Allowance of(const RunReplica& order, SandboxKind kind);
 };
 
 struct ProcessEnd {
@@ -41,6 +43,8 @@ class Process {
     std::function<void(const runner::FromRunner&)> on_message;
     // Every process of the tree is gone, and its output is logged. The handler may destroy this object.
     std::function<void(const ProcessEnd&)> on_gone;
+    // It has become the command of `exec`, unless it ends first. May be empty.
+    std::function<void()> on_running;
   };
 
   // Asks `parent`, init or a template, to fork. A failure comes as `on_gone`, never from within this call.
@@ -59,6 +63,8 @@ class Process {
   void send(const runner::ToRunner& message, std::span<const int> descriptors = {});
 
   void terminate(Duration grace);
+  // Signals more than the first process, and gives the grace to all of them.
+  void terminate_all(Duration grace);
   void kill();
   void abort(const Error& fault);  // kills it, and blames ourselves
 
@@ -73,6 +79,8 @@ class Process {
   Result<Fd> capture(std::optional<OutputPipe>& output, LogStream stream);
   void receive(std::string_view packet, pid_t sender);
   Result<> place(pid_t pid, int inner_pid);
+  void channel_closed();
+  void signal_new_groups();
   void check(const Result<>& result);
   void await_end(Duration waited);
 
@@ -90,6 +98,8 @@ class Process {
   Fd pidfd_;
   std::optional<Watch> exit_watch_;
   Timer timer_;
+  Timer next_look_;  // pending while `terminate_all` waits
+  std::set<pid_t> signalled_groups_;
   bool ending_ = false;
   ProcessEnd end_;
 };

@@ -52,7 +52,7 @@ ReplicaRun::ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& or
     : sandbox_(sandbox),
       forks_(forks),
       on_change_(std::move(on_change)),
-      allowance_(Allowance::of(order.allocation, order.devices)),
+      allowance_(Allowance::of(order, sandbox.config().kind)),
       variables_(variables_of(order)),
       report_{.status = {order.replica}},
       start_{.phases = order.phases},
@@ -67,6 +67,9 @@ ReplicaRun::ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& or
 }
 
 std::string ReplicaRun::origin() const {
+  if (is_worker()) {
+    return fmt::format("worker-{}", sandbox_.config().rank);
+  }
   return sandbox_.config().kind == SandboxKind::Task ? "build" : id().text();
 }
 
@@ -76,7 +79,7 @@ Path ReplicaRun::tmp_folder() const {
 
 Process::Handlers ReplicaRun::handlers() {
   return {[this] { placed(); }, std::bind_front(&ReplicaRun::receive, this),
-          std::bind_front(&ReplicaRun::gone, this)};
+          std::bind_front(&ReplicaRun::gone, this), [this] { running(); }};
 }
 
 void ReplicaRun::end_phase(const char* name) {
@@ -159,6 +162,12 @@ void ReplicaRun::receive(const runner::FromRunner& message) {
   }
 }
 
+void ReplicaRun::running() {
+  if (is_worker() && !report_.status.start && !given_up_) {
+    ready();
+  }
+}
+
 void ReplicaRun::ready() {
   deadline_.cancel();
   probe_.reset();
@@ -171,6 +180,12 @@ void ReplicaRun::time_out() {
   const std::string limit = to_text(sandbox_.config().start_timeout);
   if (sandbox_.config().kind == SandboxKind::Task) {
     give_up({ExitKind::StartFailed, {}, fmt::format("it did not finish within {}", limit)});
+    return;
+  }
+  if (is_worker()) {
+    give_up({ExitKind::StartFailed,
+             {},
+             fmt::format("the node did not run its command within {}. Run `stoker doctor` there", limit)});
     return;
   }
   const std::string diagnosis =
@@ -196,10 +211,12 @@ void ReplicaRun::give_up(Exit reason) {
   if (!process_->ending() || !report_.status.start) {
     given_up_ = std::move(reason);
   }
-  if (report_.status.start) {
-    process_->terminate(kStopGrace);
-  } else {
+  if (!report_.status.start) {
     process_->kill();
+  } else if (is_worker()) {
+    process_->terminate_all(sandbox_.config().grace);
+  } else {
+    process_->terminate(kStopGrace);
   }
 }
 
@@ -207,6 +224,10 @@ void ReplicaRun::gone(const ProcessEnd& end) {
   probe_.reset();
   process_.reset();
   log::if_failed(remove_tree(tmp_folder()));
+  // A quick command can be over before we have heard that it runs.
+  if (end.exec_error == 0 && end.fault.empty()) {
+    running();
+  }
   const bool was_ready = report_.status.start.has_value();
   Exit exit = explain_end(end, sandbox_.config(), allowance_.limits.memory_cap, was_ready);
   if (given_up_) {

@@ -10,7 +10,7 @@
 
 namespace stoker {
 
-// One replica, from the order to run it until its processes are gone.
+// One replica or worker, from the order to run it until its processes are gone.
 class ReplicaRun {
  public:
   // `forks` is null unless the sandbox is a Python one. `on_change` must not destroy this object.
@@ -22,6 +22,7 @@ class ReplicaRun {
 
  private:
   ReplicaId id() const { return report_.status.replica; }
+  bool is_worker() const { return sandbox_.config().kind == SandboxKind::Worker; }
   std::string origin() const;
   Path tmp_folder() const;
   Process::Handlers handlers();
@@ -32,6 +33,7 @@ class ReplicaRun {
   void placed();
   Result<> serve();
   void receive(const runner::FromRunner& message);
+  void running();
   void ready();
   void time_out();
   void give_up(Exit reason);

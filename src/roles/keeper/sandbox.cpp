@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "platform/os/process.h"
+#include "platform/sandbox/gang_link.h"
 #include "platform/sandbox/network.h"
 #include "platform/sandbox/runtime.h"
 #include "protocol/runner_messages.h"
@@ -52,9 +53,13 @@ Result<> Sandbox::start_init() {
 
 Result<> Sandbox::connect_network() {
   network_namespace_ = TRY(open_file(fmt::format("/proc/{}/ns/net", init_pid_), O_RDONLY));
+  if (config_.host_network) {
+    return {};
+  }
   address_ = TRY(connect_sandbox(network_namespace_, config_.link, config_.subnet));
   relay_ = TRY(LoopbackRelay::start(loop_, network_namespace_, config_.services));
-  return {};
+  return config_.gang ? join_gang(network_namespace_, *config_.gang).context("its gang's network")
+                      : Result<>();
 }
 
 Cgroup Sandbox::next_cgroup() {

@@ -28,6 +28,7 @@ class Sandbox {
   uid_t root_user() const { return static_cast<uid_t>(config_.first_user_id); }
 
   PacketChannel& init() { return *init_; }
+  pid_t init_pid() const { return init_pid_; }
   bool alive() const { return alive_; }
   const Fd& network_namespace() const { return network_namespace_; }
   const std::string& address() const { return address_; }

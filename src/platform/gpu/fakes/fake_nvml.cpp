@@ -7,8 +7,11 @@
 //   FAKE_NVML_LOST=1           the indexes of those that have fallen off the bus
 //   FAKE_NVML_MIG=0,1          the indexes of those in MIG mode; without it, the model has no MIG
 //   FAKE_NVML_INIT_ERROR=18    what nvmlInit_v2 returns
+//   FAKE_NVML_BRIDGED=2        how many NVLinks join each even GPU to the next
+//   FAKE_NVML_SWITCHED=12      how many NVLinks join each GPU to switches instead
 //
-// GPU N has the UUID GPU-fa4e0000-0000-0000-0000-00000000000N.
+// GPU N has the UUID GPU-fa4e0000-0000-0000-0000-00000000000N, and is on PCI bus 0x1a + N. Each two share a
+// PCIe switch, and each four a socket.
 
 #include <algorithm>
 #include <array>
@@ -54,6 +57,11 @@ bool lists(const char* variable, unsigned index) {
 
 unsigned gpu_count() {
   return std::min(number("FAKE_NVML_GPUS", 0), kMaxGpus);
+}
+
+PciInfo pci_of(unsigned index) {
+  constexpr unsigned kFirstBus = 0x1a;
+  return {.bus = kFirstBus + index};
 }
 
 Status copy_text(const char* text, char* buffer, unsigned length) {
@@ -154,6 +162,30 @@ Status nvmlDeviceGetMigMode(Device* device, unsigned* current, unsigned* pending
   }
   *pending = lists("FAKE_NVML_MIG", device->index) ? kMigEnabled : 0;
   return answer(current, *pending);
+}
+
+Status nvmlDeviceGetPciInfo_v3(Device* device, PciInfo* pci) {
+  return answer(pci, pci_of(device->index));
+}
+
+Status nvmlDeviceGetTopologyCommonAncestor(Device* one, Device* other, Ancestor* ancestor) {
+  if (one->index / 2 == other->index / 2) {
+    return answer(ancestor, Ancestor::OneSwitch);
+  }
+  return answer(ancestor, one->index / 4 == other->index / 4 ? Ancestor::NumaNode : Ancestor::System);
+}
+
+Status nvmlDeviceGetNvLinkState(Device* /*device*/, unsigned link, unsigned* state) {
+  const unsigned links = number("FAKE_NVML_SWITCHED", number("FAKE_NVML_BRIDGED", 0));
+  return links == 0 ? Status::NotSupported : answer(state, link < links ? kLinkActive : 0);
+}
+
+Status nvmlDeviceGetNvLinkRemoteDeviceType(Device* /*device*/, unsigned /*link*/, LinkEnd* end) {
+  return answer(end, number("FAKE_NVML_SWITCHED", 0) > 0 ? LinkEnd::Switch : LinkEnd::Gpu);
+}
+
+Status nvmlDeviceGetNvLinkRemotePciInfo_v2(Device* device, unsigned /*link*/, PciInfo* pci) {
+  return answer(pci, pci_of(number("FAKE_NVML_SWITCHED", 0) > 0 ? kMaxGpus : device->index ^ 1U));
 }
 
 }  // extern "C"
