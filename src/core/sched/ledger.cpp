@@ -4,6 +4,20 @@
 
 namespace stoker::sched {
 
+namespace {
+
+bool can_cut(const Gpu& gpu, const std::vector<Slice>& cut, const Slice& slice) {
+  const auto profile = std::ranges::find(gpu.mig_profiles, slice.profile, &MigProfile::name);
+  const auto overlaps = [&](const Slice& other) {
+    return other.start < slice.start + slice.size && slice.start < other.start + other.size;
+  };
+  return profile != gpu.mig_profiles.end() && slice.size == profile->memory_slices &&
+         std::ranges::count(profile->starts, slice.start) > 0 && std::ranges::none_of(cut, overlaps) &&
+         std::ranges::count(cut, slice.profile, &Slice::profile) < profile->max_instances;
+}
+
+}  // namespace
+
 NodeLedger::NodeLedger(Node node) : node_(std::move(node)), gpus_(node_.gpus.size()) {}
 
 std::optional<std::size_t> NodeLedger::position_of(const GpuGrant& grant) const {
@@ -29,10 +43,12 @@ bool NodeLedger::has_room(TenantId tenant, const GpuGrant& grant) const {
     return false;
   }
   const GpuUse& use = gpus_[*position];
-  if (use.holders > 0 && (use.whole || grant.whole || use.tenant != tenant)) {
+  if (use.holders > 0 && (use.whole || grant.whole || use.slices.empty() == grant.slice.has_value())) {
     return false;
   }
-  return grant.memory <= node_.gpus[*position].memory - use.memory &&
+  const bool is_legal = grant.slice ? can_cut(node_.gpus[*position], use.slices, *grant.slice)
+                                    : use.holders == 0 || mix_tenants || use.tenants.contains(tenant);
+  return is_legal && grant.memory <= node_.gpus[*position].memory - use.memory &&
          grant.compute <= kWholeGpu - use.compute;
 }
 
@@ -50,7 +66,14 @@ void NodeLedger::take(TenantId tenant, const Allocation& allocation) {
   for (const GpuGrant& grant : allocation.gpus) {
     if (const std::optional<std::size_t> position = position_of(grant)) {
       GpuUse& use = gpus_[*position];
-      use = {use.memory + grant.memory, use.compute + grant.compute, use.holders + 1, grant.whole, tenant};
+      use.memory += grant.memory;
+      use.compute += grant.compute;
+      use.tenants.insert(tenant);
+      use.whole = grant.whole;
+      ++use.holders;
+      if (grant.slice) {
+        use.slices.push_back(*grant.slice);
+      }
     }
   }
 }
@@ -63,7 +86,10 @@ void NodeLedger::release(const Allocation& allocation) {
       GpuUse& use = gpus_[*position];
       use.memory -= grant.memory;
       use.compute -= grant.compute;
-      --use.holders;
+      if (--use.holders == 0) {
+        use.tenants.clear();
+      }
+      std::erase(use.slices, grant.slice);
     }
   }
 }

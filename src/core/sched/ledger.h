@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "core/model/node.h"
@@ -13,10 +14,11 @@ struct GpuUse {
   MilliGpu compute;
   int holders = 0;
   bool whole = false;
-  TenantId tenant;  // only one at a time has shares of a GPU
+  std::set<TenantId> tenants;  // that have held part of it since it was last empty
+  std::vector<Slice> slices;
 };
 
-// What is allocated on one node. It alone knows what fits.
+// What is allocated on one node. It shares no code with the scheduler's own books, so that it can check them.
 class NodeLedger {
  public:
   explicit NodeLedger(Node node);
@@ -37,6 +39,7 @@ class NodeLedger {
   void release(const Allocation& allocation);
 
   bool schedulable = false;
+  bool mix_tenants = false;  // several may have shares of one GPU
 
  private:
   std::optional<std::size_t> position_of(const GpuGrant& grant) const;

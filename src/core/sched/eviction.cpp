@@ -1,0 +1,268 @@
+#include "core/sched/eviction.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/sched/placer.h"
+#include "core/sched/tune.h"
+
+namespace stoker::sched {
+namespace {
+
+using Hours = std::chrono::duration<double, std::ratio<3600>>;
+
+// A loss is in GPU-hours: what the victim has run, and this much for the upset. So of young victims the
+// smaller goes, and of like ones the younger.
+const double kUpsetHours = tune("UPSET", 2);
+constexpr double kLeastSize = 0.01;  // so that fewer victims beat more
+constexpr double kIdleLoss = 1e-3;
+
+constexpr int kMostDoublings = 10;
+constexpr int kMostMovesTried = 8;
+
+double gpus_of(MilliGpu amount) {
+  return static_cast<double>(amount.value) / static_cast<double>(kWholeGpu.value);
+}
+
+double loss_of(const Run& run, Cause cause, Time now) {
+  const double size = gpus_of(run.gpus.total()) + kLeastSize;
+  if (cause == Cause::Idle) {
+    return kIdleLoss * size * (1 + 1 / (1 + std::max(Hours(now - *run.idle_since).count(), 0.0)));
+  }
+  return size * (kUpsetHours + Hours(now - run.started).count());
+}
+
+bool can_be_reached(const Books& books, const Run& run) {
+  return std::ranges::all_of(run.layout.claims,
+                             [&](const Claim& claim) { return books.cluster.site(claim.node).schedulable; });
+}
+
+}  // namespace
+
+bool yields_to_reservation(const Books& books, const Run& run, const Entry& holder) {
+  const Work& work = run.entry->work;
+  return holder.line != nullptr && run.passed == holder.line->serial && work.rank.preemptible &&
+         (work.tenant == holder.work.tenant || books.accounts.at(work.tenant).borrowed().contains(&run));
+}
+
+Time Evictor::safe_until(const Books& books, const Run& run, bool for_fair_share) {
+  const int doublings = for_fair_share ? std::min(run.entry->evictions, kMostDoublings) : 0;
+  return run.started + books.settings.min_run_time * (1 << doublings);
+}
+
+const FairShares& Evictor::shares() {
+  return shares_ ? *shares_ : shares_.emplace(fair_shares(books_, now_));
+}
+
+void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity) {
+  // A run that is idle or passing was listed already, under its milder cause.
+  const bool is_listed = (cause > Cause::Idle && run.idle_since) ||
+                         (cause > Cause::Passed && yields_to_reservation(books_, run, entry_));
+  if (run.state != RunState::Running || is_listed || !can_be_reached(books_, run)) {
+    return;
+  }
+  const bool has_no_minimum = cause == Cause::Idle || cause == Cause::Passed || cause == Cause::Replaced;
+  const Time safe =
+      has_no_minimum ? now_ : safe_until(books_, run, candidates.only_excess && cause == Cause::Borrowed);
+  if (heeds_age_ && (now_ < safe || run.round == round_)) {
+    retry_at_ = std::min(retry_at_.value_or(safe), safe);
+    return;
+  }
+  candidates.list.push_back({&run, cause, severity, loss_of(run, cause, now_)});
+}
+
+// What is leaving anyway, is idle, or was let in on this work's reservation.
+Candidates Evictor::yielding() {
+  Candidates candidates;
+  for (Run* run : books_.leaving) {
+    candidates.list.push_back({.run = run, .loss = kIdleLoss * kLeastSize});
+  }
+  for (Run* run : books_.idle) {
+    add(candidates, *run, Cause::Idle);
+  }
+  for (Run* run : books_.passing) {
+    if (yields_to_reservation(books_, *run, entry_)) {
+      add(candidates, *run, Cause::Passed);
+    }
+  }
+  return candidates;
+}
+
+void Evictor::add_outranked(Candidates& candidates) {
+  for (Run* run : account_.runs()) {
+    const Work& work = run->entry->work;
+    // An endpoint gains nothing by trading one of its replicas for another.
+    const bool is_sibling = work.rank.extra && work.name == entry_.work.name;
+    if (work.rank.preemptible && level_of(work.rank) < level_of(entry_.work.rank) && !is_sibling) {
+      add(candidates, *run, Cause::Outranked, static_cast<double>(level_of(work.rank)));
+    }
+  }
+}
+
+void Evictor::add_replaced(Candidates& candidates) {
+  for (Run* run : account_.runs()) {
+    if (run->entry->work.name == entry_.work.name &&
+        std::ranges::count(candidates.list, run, &Candidate::run) == 0) {
+      add(candidates, *run, Cause::Replaced, run->entry->work.rank.preemptible ? 0 : 1);
+    }
+  }
+}
+
+std::optional<Room> Evictor::reclaim(Candidates candidates, const Allowance& allowance) {
+  Allowance at_best = allowance;
+  for (const Candidate& candidate : candidates.list) {
+    if (candidate.cause && candidate.run->entry->work.tenant == entry_.work.tenant) {
+      at_best.refund(*candidate.run, 1);
+    }
+  }
+  if (at_best.obstacle(entry_) != nullptr) {
+    return std::nullopt;
+  }
+  const std::size_t given = candidates.list.size();
+  for (const auto& [tenant, share] : shares()) {
+    const Account& account = books_.accounts.at(tenant);
+    const MilliGpu excess = account.committed() - share.may_keep();
+    if (tenant == entry_.work.tenant || (candidates.only_excess && excess.value <= 0)) {
+      continue;
+    }
+    candidates.excess.emplace(tenant, excess);
+    for (Run* run : account.borrowed()) {
+      add(candidates, *run, Cause::Borrowed);
+    }
+  }
+  return candidates.list.size() > given ? find_room(books_, entry_, allowance, candidates) : std::nullopt;
+}
+
+std::optional<Room> Evictor::reclaim(const Candidates& given) {
+  // Quotas and shares are of GPUs, so work that has none has no claim on either.
+  if (entry_.amount.value == 0 || books_.accounts.size() == 1) {
+    return std::nullopt;
+  }
+  Allowance within_quota = books_.hard_allowance(entry_);
+  account_.add_quota(within_quota);
+  if (std::optional<Room> room = reclaim(given, within_quota)) {
+    return room;
+  }
+  const auto share = shares().find(entry_.work.tenant);
+  Allowance within_share = books_.hard_allowance(entry_);
+  account_.add_total(within_share, share == shares().end() ? MilliGpu{} : share->second.may_reclaim());
+  Candidates over_their_share = given;
+  over_their_share.only_excess = true;
+  return reclaim(std::move(over_their_share), within_share);
+}
+
+std::optional<Room> Evictor::make_room() {
+  const Allowance allowance = books_.hard_allowance(entry_);
+  Candidates candidates = yielding();
+  std::size_t tried = 0;
+  const auto try_new_candidates = [&] {
+    const bool has_more = std::exchange(tried, candidates.list.size()) < candidates.list.size();
+    return has_more ? find_room(books_, entry_, allowance, candidates) : std::nullopt;
+  };
+  std::optional<Room> room = try_new_candidates();
+  if (!room) {
+    room = reclaim(candidates);
+  }
+  if (!room && account_.has_work_below(entry_.work.rank)) {
+    add_outranked(candidates);
+    const bool outranks_some = candidates.list.size() > tried;
+    room = try_new_candidates();
+    if (!room && outranks_some) {
+      room = reclaim(candidates);
+    }
+  }
+  if (!room && entry_.work.replaces) {
+    add_replaced(candidates);
+    room = try_new_candidates();
+  }
+  return room;
+}
+
+// Finds each moved victim a place. If one has none, it is struck from the candidates.
+std::optional<Evictor::Shuffle> Evictor::rehouse(Room room, Candidates& candidates) {
+  Shuffle shuffle{std::move(room)};
+  std::vector<Candidate>& victims = shuffle.room.victims;
+  std::ranges::sort(victims, std::greater(), [](const Candidate& victim) {
+    return std::pair(victim.run->gpus.total(), victim.run->serial);
+  });
+  std::deque<Run> imagined;
+  const auto imagine = [&](const Layout& layout) {
+    books_.cluster.attach(imagined.emplace_back(Run{.layout = layout}));
+  };
+  std::map<TenantId, Allowance> allowances;
+  allowances.emplace(entry_.work.tenant, account_.hard_allowance(false))
+      .first->second.spend(books_.tally(shuffle.room.layout));
+  for (const Candidate& victim : victims) {
+    books_.cluster.detach(*victim.run);
+  }
+  imagine(shuffle.room.layout);
+
+  const Run* homeless = nullptr;
+  for (auto victim = victims.begin(); victim != victims.end() && homeless == nullptr; ++victim) {
+    std::optional<Layout>& destination = shuffle.destinations.emplace_back();
+    if (victim->cause != Cause::Moved) {
+      continue;
+    }
+    const Entry& moved = *victim->run->entry;
+    Allowance& allowance =
+        allowances.try_emplace(moved.work.tenant, books_.hard_allowance(moved)).first->second;
+    allowance.refund(*victim->run, 1);
+    destination = place(books_, moved, allowance);
+    if (destination) {
+      allowance.spend(books_.tally(*destination));
+      imagine(*destination);
+    } else {
+      homeless = victim->run;
+    }
+  }
+
+  for (const Run& run : imagined) {
+    books_.cluster.detach(run);
+  }
+  for (const Candidate& victim : victims) {
+    books_.cluster.attach(*victim.run);
+  }
+  std::erase_if(candidates.list, [&](const Candidate& candidate) { return candidate.run == homeless; });
+  return homeless == nullptr ? std::optional(std::move(shuffle)) : std::nullopt;
+}
+
+std::optional<Evictor::Shuffle> Evictor::make_room_by_moving() {
+  const Allowance allowance = books_.hard_allowance(entry_);
+  if (entry_.amount <= kWholeGpu || books_.cluster.free().total() < entry_.amount ||
+      allowance.obstacle(entry_) != nullptr) {
+    return std::nullopt;
+  }
+  Candidates candidates = yielding();
+  static const double worth = tune("MOVE", 4);
+  const double affordable =
+      gpus_of(entry_.amount) * (worth + tune("MOVEW", 1) * Hours(now_ - entry_.work.submitted).count());
+  for (const auto& [tenant, account] : books_.accounts) {
+    for (Run* run : account.borrowed()) {
+      const Work& work = run->entry->work;
+      const bool outranks_it =
+          tenant == entry_.work.tenant && level_of(work.rank) > level_of(entry_.work.rank);
+      if (work.restarts && run->gpus.total() < entry_.amount && !outranks_it) {
+        add(candidates, *run, Cause::Moved);
+      }
+    }
+  }
+  for (int tries = 0; tries < kMostMovesTried; ++tries) {
+    std::optional<Room> room = find_room(books_, entry_, allowance, candidates);
+    if (!room) {
+      break;
+    }
+    double loss = 0;
+    for (const Candidate& victim : room->victims) {
+      loss += victim.cause == Cause::Moved ? victim.loss : 0;
+    }
+    if (loss > affordable) {
+      break;
+    }
+    if (std::optional<Shuffle> shuffle = rehouse(std::move(*room), candidates)) {
+      return shuffle;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace stoker::sched
