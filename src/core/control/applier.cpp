@@ -1,51 +1,69 @@
 #include "core/control/applier.h"
 
 #include "core/control/replicas.h"
+#include "core/control/runs.h"
 
 namespace stoker::control {
 namespace {
 
-// The endpoint whose revision this is, if it still wants a replica of it.
-EndpointControl* wanting(State& state, RevisionId revision) {
-  const auto owner = state.revision_owners.find(revision);
-  if (owner == state.revision_owners.end()) {
-    return nullptr;
+// A gang's workers may share a node, so each is tried beside those before it.
+bool has_room(sched::Cluster& cluster, TenantId tenant, std::span<const sched::Placement> workers) {
+  std::size_t taken = 0;
+  for (const sched::Placement& worker : workers) {
+    const auto node = cluster.find(worker.node);
+    if (node == cluster.end() || !node->second.schedulable ||
+        !node->second.has_room(tenant, worker.allocation)) {
+      break;
+    }
+    node->second.take(tenant, worker.allocation);
+    ++taken;
   }
-  EndpointControl& control = state.endpoints.at(owner->second);
-  return control.wants.contains(revision) ? &control : nullptr;
+  for (const sched::Placement& worker : workers.first(taken)) {
+    cluster.at(worker.node).release(worker.allocation);
+  }
+  return taken == workers.size();
 }
 
-bool commit(Step step, const sched::Placement& placement) {
-  EndpointControl* control = wanting(step.state, placement.revision);
-  const auto node = step.state.cluster.find(placement.node);
-  if (control == nullptr || node == step.state.cluster.end() || !node->second.schedulable ||
-      !node->second.has_room(control->endpoint.tenant, placement.allocation)) {
+bool commit_run(Step step, JobControl& control, const sched::Start& start) {
+  if (!control.queued || control.run || std::ssize(start.workers) != control.job.spec->workers ||
+      !has_room(step.state.cluster, control.job.tenant, start.workers)) {
     return false;
   }
-  create_replica(step, *control, placement);
-  if (--control->wants.at(placement.revision).count == 0) {
-    control->wants.erase(placement.revision);
+  start_run(step, control, start.workers);
+  return true;
+}
+
+bool commit_replica(Step step, const sched::Start& start) {
+  State& state = step.state;
+  const auto wanted = state.wanted_replicas.find(ReplicaId{start.work.value});
+  if (wanted == state.wanted_replicas.end() || start.workers.size() != 1) {
+    return false;
   }
+  const TenantId tenant = state.endpoints.at(state.revision_owners.at(wanted->second)).endpoint.tenant;
+  if (!has_room(state.cluster, tenant, start.workers)) {
+    return false;
+  }
+  create_replica(step, wanted->first, start.workers.front());
   return true;
 }
 
 }  // namespace
 
 int apply(Step step, const sched::Plan& plan) {
+  State& state = step.state;
   int refused = 0;
-  for (const sched::Placement& placement : plan.placements) {
-    refused += commit(step, placement) ? 0 : 1;
+  for (const sched::Start& start : plan.starts) {
+    const auto job = state.jobs.find(JobId{start.work.value});
+    const bool committed =
+        job != state.jobs.end() ? commit_run(step, job->second, start) : commit_replica(step, start);
+    refused += committed ? 0 : 1;
   }
-  for (const ReplicaId id : plan.stops) {
-    if (const auto owner = step.state.replica_owners.find(id); owner != step.state.replica_owners.end()) {
-      wind_down(step, step.state.endpoints.at(owner->second).replicas.at(id));
-    }
-  }
-  for (const sched::Wait& wait : plan.waits) {
-    EndpointControl* control = wanting(step.state, wait.revision);
-    if (control != nullptr && control->wants.at(wait.revision).reason != wait.reason) {
-      control->wants.at(wait.revision).reason = wait.reason;
-      step.state.changed.insert(control->endpoint.id);
+  for (const sched::Eviction& eviction : plan.evictions) {
+    const auto job = state.jobs.find(JobId{eviction.work.value});
+    if (job != state.jobs.end() && job->second.run) {
+      stop_run(step, job->second, RunOutcome::Evicted, fmt::format("evicted: {}", to_text(eviction.cause)));
+    } else if (const ReplicaId replica{eviction.work.value}; state.replica_owners.contains(replica)) {
+      evict_replica(step, replica, eviction.cause);
     }
   }
   return refused;

@@ -2,14 +2,22 @@
 
 #include <algorithm>
 
+#include "core/control/claims.h"
 #include "core/control/replicas.h"
 #include "core/control/revisions.h"
-#include "core/sched/fit.h"
+#include "core/control/tenants.h"
 
 namespace stoker::control {
 namespace {
 
 Result<EndpointControl*> create_endpoint(Step step, TenantId tenant, const std::string& name) {
+  if (step.state.job_names.contains({tenant, name})) {
+    return fail(
+        ErrorCode::Conflict,
+        "{} is the name of a job that has not ended, and endpoints and jobs share their names; choose "
+        "another, or `stoker job cancel {}`",
+        name, name);
+  }
   const auto& names = step.state.endpoint_names;
   const auto count =
       std::distance(names.lower_bound({tenant, ""}), names.lower_bound({TenantId{tenant.value + 1}, ""}));
@@ -47,7 +55,9 @@ Result<> check_can_cool(const Revision& serving, Tier to) {
 }  // namespace
 
 Result<Deployed> deploy(Step step, TenantId tenant, EndpointSpec spec) {
-  TRY(sched::check_satisfiable(step.state.cluster, spec.workload.resources).context(spec.name));
+  TRY(check_tenant_exists(step.state, tenant));
+  TRY(check_fits_a_node(step.state, tenant, spec).context(spec.name));
+  TRY(check_fits_the_quota(step.state, tenant, spec).context(spec.name));
   const Result<EndpointId> id = step.state.id_of(tenant, spec.name);
   EndpointControl* control =
       id ? &step.state.endpoints.at(*id) : TRY(create_endpoint(step, tenant, spec.name));
@@ -92,8 +102,9 @@ void finish_deleting(Step step, EndpointControl& control) {
   }
   const Endpoint endpoint = control.endpoint;
   for (const auto& [id, revision] : control.revisions) {
-    state.revision_owners.erase(id);
+    forget_revision(state, id);
   }
+  state.unsatisfiable.erase(endpoint.id);
   state.endpoint_names.erase({endpoint.tenant, endpoint.name});
   state.endpoints.erase(endpoint.id);
   step.effects.records.emplace_back(DeletedEndpoint{endpoint.tenant, endpoint.id});

@@ -33,4 +33,7 @@ const Job* find_job(const State& state, TenantId tenant, JobId job);
 // What a job that has not ended waits for, or is doing. Empty while it simply runs.
 std::string reason_of(const State& state, const Job& job, Time now);
 
+// What the scheduler can explain of it: for an array, an element that waits, or else one that runs.
+std::optional<sched::WorkId> work_behind(const State& state, const Job& job);
+
 }  // namespace stoker::control

@@ -5,11 +5,15 @@
 // A node's life: it connects and says what it runs, reports changes, and may lose touch.
 namespace stoker::control {
 
-// `replicas` and `templates` are all that the node has. Any other replica of its has ended.
+// Makes the node known, or changes what is known of it, with what it holds.
+void put_node(State& state, const Node& node, bool schedulable);
+
+// `replicas` and `templates` are all that the node has. Any other replica of its has ended, and so has any
+// other worker, unless its start never got there.
 void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus>& replicas,
                     const std::vector<Template>& templates);
 
-// Its replicas get no calls, but keep their allocations: they may well be running.
+// Its replicas get no calls, but they and its workers keep their allocations: they may well be running.
 void node_disconnected(Step step, NodeId node);
 
 // Has the node drop the files of a revision that will never run again.

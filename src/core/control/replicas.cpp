@@ -2,7 +2,11 @@
 
 #include "base/text.h"
 #include "base/unit_text.h"
+#include "core/control/allocations.h"
+#include "core/control/claims.h"
+#include "core/control/locality.h"
 #include "core/control/revisions.h"
+#include "core/control/runs.h"
 
 namespace stoker::control {
 namespace {
@@ -10,6 +14,11 @@ namespace {
 void move_to(Step step, Replica& replica, ReplicaState state) {
   CHECK(state > replica.state);
   replica.state = state;
+  if (state == ReplicaState::Ended) {
+    step.state.scheduler.remove(as_work(replica.id));
+  } else if (!takes_or_will_take_calls(replica)) {
+    step.state.scheduler.leaving(as_work(replica.id));
+  }
   step.effects.records.emplace_back(replica);
   step.state.changed.insert(replica.endpoint);
 }
@@ -26,7 +35,9 @@ void became_ready(Step step, EndpointControl& control, Replica& replica, int pid
   note(step, replica,
        fmt::format("is ready after {} ({} start{}{})", to_rough_text(step.now - replica.created),
                    to_text(start.tier), start.note.empty() ? "" : ": ", start.note));
-  if (control.revisions.at(replica.revision).state == RevisionState::Starting) {
+  const Revision& revision = control.revisions.at(replica.revision);
+  node_has_run(step.state, replica.node, replica.tenant, revision.spec.workload);
+  if (revision.state == RevisionState::Starting) {
     promote(step, control, replica.revision);
   }
 }
@@ -46,8 +57,10 @@ void count_against_revision(Step step, EndpointControl& control, const Replica& 
 void ended(Step step, EndpointControl& control, Replica replica, const Exit& exit) {
   const bool unexpected = takes_or_will_take_calls(replica);
   control.replicas.erase(replica.id);
+  control.claims.erase(replica.id);
+  control.drain_deadlines.erase(replica.id);
   step.state.replica_owners.erase(replica.id);
-  step.state.cluster.at(replica.node).release(replica.allocation);
+  release(step.state, {replica.id, replica.tenant, replica.node, replica.allocation});
   replica.exit = exit;
   move_to(step, replica, ReplicaState::Ended);
   step.effects.exit_causes.emplace_back(replica.id, exit.message);
@@ -59,22 +72,37 @@ void ended(Step step, EndpointControl& control, Replica replica, const Exit& exi
   }
 }
 
+void follow_report(Step step, const ReplicaStatus& status) {
+  EndpointControl& control = step.state.endpoints.at(step.state.replica_owners.at(status.replica));
+  Replica& replica = control.replicas.at(status.replica);
+  if (status.start && replica.state == ReplicaState::Starting) {
+    became_ready(step, control, replica, status.pid, *status.start);
+  }
+  if (status.exit) {
+    ended(step, control, replica, *status.exit);
+  }
+}
+
 }  // namespace
 
 bool takes_or_will_take_calls(const Replica& replica) {
   return replica.state <= ReplicaState::Ready;
 }
 
-void create_replica(Step step, EndpointControl& control, const sched::Placement& placement) {
-  const Revision& revision = control.revisions.at(placement.revision);
-  const Replica replica{.id = step.state.ids.next<ReplicaId>(),
+void create_replica(Step step, ReplicaId wanted, const sched::Placement& placement) {
+  const RevisionId revision_id = step.state.wanted_replicas.at(wanted);
+  EndpointControl& control = step.state.endpoints.at(step.state.revision_owners.at(revision_id));
+  const Revision& revision = control.revisions.at(revision_id);
+  stop_wanting(step.state, control, wanted);
+  const Replica replica{.id = wanted,
                         .tenant = revision.tenant,
                         .endpoint = revision.endpoint,
                         .revision = revision.id,
                         .node = placement.node,
                         .allocation = placement.allocation,
                         .created = step.now};
-  step.state.cluster.at(replica.node).take(replica.tenant, replica.allocation);
+  take(step.state, {replica.id, replica.tenant, replica.node, replica.allocation});
+  step.state.revision_nodes[revision.id].insert(replica.node);
   control.replicas.emplace(replica.id, replica);
   step.state.replica_owners.emplace(replica.id, replica.endpoint);
   step.state.changed.insert(replica.endpoint);
@@ -82,6 +110,17 @@ void create_replica(Step step, EndpointControl& control, const sched::Placement&
   step.effects.commands.emplace_back(
       replica.node, StartReplica{replica.id, step.state.tenants.at(replica.tenant), replica.endpoint,
                                  revision.id, revision.spec, replica.allocation});
+}
+
+void evict_replica(Step step, ReplicaId id, sched::Cause cause) {
+  EndpointControl& control = step.state.endpoints.at(step.state.replica_owners.at(id));
+  Replica& replica = control.replicas.at(id);
+  note(step, replica, fmt::format("makes way: {}", to_text(cause)));
+  wind_down(step, replica);
+  // These two are no reason to cut off a call.
+  if (cause != sched::Cause::Idle && cause != sched::Cause::Replaced) {
+    control.drain_deadlines.emplace(id, step.now + kEvictionDrain);
+  }
 }
 
 void wind_down(Step step, Replica& replica) {
@@ -107,24 +146,22 @@ void stop_everything(Step step) {
       stop(step, replica);
     }
   }
+  interrupt_every_run(step);
 }
 
 void replica_reported(Step step, NodeId node, const ReplicaStatus& status) {
-  const auto owner = step.state.replica_owners.find(status.replica);
-  EndpointControl* control =
-      owner == step.state.replica_owners.end() ? nullptr : &step.state.endpoints.at(owner->second);
-  if (control == nullptr || control->replicas.at(status.replica).node != node) {
+  if (!step.state.tenant_of(node, status.replica)) {
     // It holds nothing in the ledger, so it must not run.
     step.effects.commands.emplace_back(node, status.exit ? NodeCommand(ForgetReplica{status.replica})
                                                          : NodeCommand(StopReplica{status.replica}));
     return;
   }
-  Replica& replica = control->replicas.at(status.replica);
-  if (status.start && replica.state == ReplicaState::Starting) {
-    became_ready(step, *control, replica, status.pid, *status.start);
+  if (step.state.workers.contains(status.replica)) {
+    worker_reported(step, status);
+  } else {
+    follow_report(step, status);
   }
   if (status.exit) {
-    ended(step, *control, replica, *status.exit);
     step.effects.commands.emplace_back(node, ForgetReplica{status.replica});
   }
 }

@@ -56,9 +56,8 @@ void retire(Step step, EndpointControl& control, RevisionId id) {
   close(step, control, id, RevisionState::Retired);
 }
 
-// Every node is told, since one may have a template or files that it has not reported.
 void drop_templates(Step step, const DropTemplate& drop) {
-  for (const auto& [node, ledger] : step.state.cluster) {
+  for (const NodeId node : step.state.revision_nodes[drop.revision]) {
     step.effects.commands.emplace_back(node, drop);
   }
 }
@@ -73,10 +72,15 @@ void forget_old_revisions(State& state, EndpointControl& control) {
                           return replica.second.revision == revision.id;
                         });
     if (!needed) {
-      state.revision_owners.erase(revision.id);
+      forget_revision(state, revision.id);
     }
     return !needed;
   });
+}
+
+void forget_revision(State& state, RevisionId id) {
+  state.revision_owners.erase(id);
+  state.revision_nodes.erase(id);
 }
 
 }  // namespace stoker::control

@@ -17,5 +17,6 @@ void drop_templates(Step step, const DropTemplate& drop);
 
 // Lets go of the revisions that nothing refers to. They stay in the store.
 void forget_old_revisions(State& state, EndpointControl& control);
+void forget_revision(State& state, RevisionId id);
 
 }  // namespace stoker::control

@@ -1,8 +1,6 @@
 #include "core/control/routes.h"
 
-#include <algorithm>
-
-#include "core/sched/fit.h"
+#include "core/control/claims.h"
 
 namespace stoker::control {
 
@@ -22,9 +20,8 @@ std::optional<Refusal> refusal_of(const State& state, const EndpointControl& con
     return Refusal{"start_failed",
                    fmt::format("revision {} failed to start: {}", latest.number, latest.failure)};
   }
-  if (const Result<> fits = sched::check_satisfiable(state.cluster, serving->spec.workload.resources);
-      !fits) {
-    return Refusal{"unsatisfiable", fits.error().message};
+  if (const Result<> fits = check_fits_a_node(state, serving->tenant, serving->spec); !fits) {
+    return Refusal{std::string(kUnsatisfiable), fits.error().message};
   }
   return control.health.backing_off(now) ? control.health.refusal() : std::nullopt;
 }
@@ -33,16 +30,8 @@ Route route_of(const State& state, const EndpointControl& control, Time now) {
   const Revision& current = control.current_revision();
   Route route{control.endpoint.id, control.endpoint.tenant, control.endpoint.name, current.spec.calls};
 
-  std::vector<const Replica*> replicas;
-  replicas.reserve(control.replicas.size());
-  for (const auto& [id, replica] : control.replicas) {
-    replicas.push_back(&replica);
-  }
-  std::ranges::sort(replicas, {},
-                    [](const Replica* replica) { return std::pair(replica->created, replica->id); });
-
   bool one_is_starting = false;
-  for (const Replica* replica : replicas) {
+  for (const Replica* replica : control.replicas_oldest_first()) {
     if (!state.connected(replica->node)) {
       route.waiting_for =
           fmt::format("node {} is not connected", state.cluster.at(replica->node).node().name);
@@ -56,7 +45,7 @@ Route route_of(const State& state, const EndpointControl& control, Time now) {
     }
   }
   if (const auto want = control.wants.find(current.id); want != control.wants.end()) {
-    route.waiting_for = want->second.reason;
+    route.waiting_for = reason_of(state, want->second, now);
   }
   if (!one_is_starting) {
     route.refusal = refusal_of(state, control, now);

@@ -4,6 +4,8 @@
 
 namespace stoker::control {
 
+constexpr std::string_view kUnsatisfiable = "unsatisfiable";  // a Refusal's code
+
 // What the gateway should know of this endpoint now.
 Route route_of(const State& state, const EndpointControl& control, Time now);
 

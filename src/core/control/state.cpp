@@ -29,6 +29,17 @@ const TargetLoad* EndpointControl::load_of(ReplicaId replica) const {
   return target == load.targets.end() ? nullptr : &*target;
 }
 
+std::vector<const Replica*> EndpointControl::replicas_oldest_first() const {
+  std::vector<const Replica*> ordered;
+  ordered.reserve(replicas.size());
+  for (const auto& [id, replica] : replicas) {
+    ordered.push_back(&replica);
+  }
+  std::ranges::sort(ordered, {},
+                    [](const Replica* replica) { return std::pair(replica->created, replica->id); });
+  return ordered;
+}
+
 Result<EndpointId> State::id_of(TenantId tenant, const std::string& name) const {
   if (const auto id = endpoint_names.find({tenant, name}); id != endpoint_names.end()) {
     return id->second;
@@ -41,29 +52,15 @@ bool State::connected(NodeId node) const {
   return cluster.at(node).schedulable;
 }
 
-State restore(const StoredState& stored, std::uint64_t seed) {
-  State state(seed);
-  for (const Tenant& tenant : stored.tenants) {
-    state.tenants.emplace(tenant.id, tenant);
+std::optional<TenantId> State::tenant_of(NodeId node, ReplicaId replica) const {
+  const auto held = contents.find(node);
+  if (held == contents.end() || !held->second.replicas.contains(replica)) {
+    return std::nullopt;
   }
-  for (const Node& node : stored.nodes) {
-    state.cluster.emplace(node.id, node);
+  if (const auto worker = workers.find(replica); worker != workers.end()) {
+    return jobs.at(worker->second.job).job.tenant;
   }
-  for (const Endpoint& endpoint : stored.endpoints) {
-    state.endpoints[endpoint.id].endpoint = endpoint;
-    state.endpoint_names[{endpoint.tenant, endpoint.name}] = endpoint.id;
-    state.changed.insert(endpoint.id);
-  }
-  for (const Revision& revision : stored.revisions) {
-    state.endpoints.at(revision.endpoint).revisions.emplace(revision.id, revision);
-    state.revision_owners[revision.id] = revision.endpoint;
-  }
-  for (const Replica& replica : stored.replicas) {
-    state.endpoints.at(replica.endpoint).replicas.emplace(replica.id, replica);
-    state.replica_owners[replica.id] = replica.endpoint;
-    state.cluster.at(replica.node).take(replica.tenant, replica.allocation);
-  }
-  return state;
+  return endpoints.at(replica_owners.at(replica)).endpoint.tenant;
 }
 
 }  // namespace stoker::control

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
-#include <variant>
+#include <unordered_map>
 #include <vector>
 
 #include "base/result.h"
@@ -16,16 +17,30 @@
 #include "core/model/settings.h"
 #include "core/scale/replicas.h"
 #include "core/sched/ledger.h"
+#include "core/sched/scheduler.h"
 
 // The control plane's memory. Each lifecycle in this folder takes an event as a function of a Step, which
 // changes the state and adds effects; `settle` then works out what follows.
 namespace stoker::control {
 
+// The scheduler knows a replica or a job by the same id.
+constexpr sched::WorkId as_work(ReplicaId id) {
+  return {id.value};
+}
+constexpr sched::WorkId as_work(JobId id) {
+  return {id.value};
+}
+
 // Replicas that a revision wants and does not have.
 struct Want {
-  int count = 0;
+  std::vector<ReplicaId> replicas;  // oldest first; never empty
   Time since;
-  std::string reason;  // why they are not placed
+};
+
+// What the scheduler was last told of a replica, wanted or placed.
+struct Claim {
+  sched::Rank rank;
+  std::optional<Time> idle_since;
 };
 
 struct EndpointControl {
@@ -38,6 +53,8 @@ struct EndpointControl {
   Load load;
   Health health;  // of the serving revision
   std::map<RevisionId, Want> wants;
+  std::map<ReplicaId, Claim> claims;
+  std::map<ReplicaId, Time> drain_deadlines;  // of those that were evicted
   std::vector<scale::IdleReplica> spare;
   std::optional<Time> review_at;
   std::optional<Route> route;  // as the gateway last heard it
@@ -46,6 +63,33 @@ struct EndpointControl {
   const Revision& latest_revision() const;
   const Revision& current_revision() const;  // the one that serves, or else the latest
   const TargetLoad* load_of(ReplicaId replica) const;
+  std::vector<const Replica*> replicas_oldest_first() const;
+};
+
+struct JobControl {
+  Job job;
+  std::optional<Run> run;
+
+  // None of the rest is stored.
+  bool queued = false;  // the scheduler knows it
+  int workers_starting = 0;
+  int workers_left = 0;
+  std::optional<Time> review_at;
+  std::set<JobId> dependants;
+  std::map<int, JobId> elements;  // of an array: those that are made and have not ended, by index
+  int elements_placed = 0;
+};
+
+struct WorkerPlace {
+  JobId job;
+  int rank = 0;
+};
+
+// What is on a node, so that its events need not look anywhere else.
+struct NodeContents {
+  std::set<ReplicaId> replicas;  // workers too
+  std::set<RevisionId> templates;
+  std::deque<std::string> data;  // see locality.h; the oldest first
 };
 
 struct State {
@@ -53,22 +97,44 @@ struct State {
 
   Result<EndpointId> id_of(TenantId tenant, const std::string& name) const;
   bool connected(NodeId node) const;
-  bool nothing_runs() const { return replica_owners.empty(); }
+  bool nothing_runs() const { return replica_owners.empty() && workers.empty(); }
+
+  // Whose replica or worker this is, if it is on that node and has not ended.
+  std::optional<TenantId> tenant_of(NodeId node, ReplicaId replica) const;
 
   IdSource ids;
   SchedulerSettings settings;
+  sched::Scheduler scheduler;
   std::map<TenantId, Tenant> tenants;
-  sched::Cluster cluster;
-  std::map<RevisionId, std::map<NodeId, Template>> templates;
+  sched::Cluster cluster;  // kept apart from the scheduler's own books, to check its plans
+  std::unordered_map<NodeId, NodeContents> contents;
+  std::map<std::string, Gpu> gpu_models;  // one GPU of each that a node has reported
+
   std::map<EndpointId, EndpointControl> endpoints;
   std::map<std::pair<TenantId, std::string>, EndpointId> endpoint_names;
   std::map<ReplicaId, EndpointId> replica_owners;
+  std::map<ReplicaId, RevisionId> wanted_replicas;
   std::map<RevisionId, EndpointId> revision_owners;
+  std::map<RevisionId, std::map<NodeId, Template>> templates;
+  std::map<RevisionId, std::set<NodeId>> revision_nodes;  // that may have its files
+  std::set<EndpointId> unsatisfiable;                     // until a node joins that could hold a replica
 
-  bool closing = false;          // no replica may start
-  std::set<EndpointId> changed;  // since the last `settle`
-  std::set<EndpointId> wanting;
+  std::unordered_map<JobId, JobControl> jobs;                 // that have not ended
+  std::map<std::pair<TenantId, std::string>, int> job_names;  // how many of those have each; no elements
+  std::map<TenantId, int> job_counts;                         // likewise
+  std::unordered_map<ReplicaId, WorkerPlace> workers;         // that have not ended
+  std::set<int> gangs;                                        // numbers in use
+  int last_gang = 0;
+  std::int64_t last_job_number = 0;
+
+  bool closing = false;  // nothing may start
+
+  // What `settle` has yet to look at, and what it will when its time comes.
+  std::set<EndpointId> changed;
+  std::set<JobId> changed_arrays;
+  std::set<TenantId> changed_use;
   std::set<std::pair<Time, EndpointId>> reviews;
+  std::set<std::pair<Time, JobId>> job_reviews;
 };
 
 // A role commits `records` in one transaction, and only then carries out the rest.
@@ -93,8 +159,8 @@ struct Step {
   Time now;
 };
 
-// The state after a restart. No node is connected yet, and each replica holds its allocation until its node
-// says otherwise.
+// The state after a restart. No node is connected yet, and each replica and worker holds its allocation
+// until its node says otherwise.
 State restore(const StoredState& stored, std::uint64_t seed);
 
 }  // namespace stoker::control

@@ -40,18 +40,15 @@ Result<> put_blob(Exchange& exchange) {
   return {};
 }
 
-// A node may read a tenant's blobs only for a replica of that tenant's that it has been given.
+// A node may read a tenant's blobs only for a replica or worker of that tenant's that it has been given.
 Result<> get_blob_for_node(Exchange& exchange) {
-  const control::State& state = exchange.services.control.state();
-  const auto owner = state.replica_owners.find(ReplicaId::parse(exchange.arguments[0]).value_or(ReplicaId{}));
-  const Replica* replica = owner == state.replica_owners.end()
-                               ? nullptr
-                               : &state.endpoints.at(owner->second).replicas.at(owner->first);
-  if (replica == nullptr || replica->node != exchange.node) {
+  const ReplicaId replica = ReplicaId::parse(exchange.arguments[0]).value_or(ReplicaId{});
+  const std::optional<TenantId> owner = exchange.services.control.state().tenant_of(exchange.node, replica);
+  if (!owner) {
     return fail(ErrorCode::NotFound, "this node has no such replica");
   }
   answer_from_worker(exchange,
-                     [&blobs = exchange.services.blobs, tenant = replica->tenant,
+                     [&blobs = exchange.services.blobs, tenant = *owner,
                       digest = exchange.arguments[1]]() -> Result<http::Response> {
                        std::string contents = TRY(blobs.get(tenant, digest));
                        return http::Response{200, std::move(contents), "application/octet-stream"};

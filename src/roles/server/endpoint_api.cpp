@@ -1,39 +1,24 @@
-#include "base/text.h"
-#include "base/unit_text.h"
 #include "core/control/endpoints.h"
-#include "platform/blob/source_tree.h"
 #include "platform/store/control_store.h"
-#include "platform/store/log_store.h"
 #include "protocol/spec_json.h"
 #include "roles/server/api.h"
+#include "roles/server/log_pages.h"
+#include "roles/server/parameters.h"
+#include "roles/server/source_check.h"
 #include "roles/server/views.h"
 
 namespace stoker::api {
 namespace {
 
-constexpr Duration kMaxWait = 60s;
 constexpr Duration kMaxDrainWait = 15min;
 constexpr int kExitsShown = 10;
-constexpr int kLogPageLines = 1000;
 
-using Answer = Result<std::optional<http::Response>>;
+using Answer = Waiters::Answer;
 
 Result<const control::EndpointControl*> find_endpoint(const Services& services, const Caller& caller,
                                                       const std::string& name) {
   const control::State& state = services.control.state();
   return &state.endpoints.at(TRY(state.id_of(caller.tenant, name)));
-}
-
-Result<Duration> wait_parameter(const http::Request& request) {
-  return std::min(TRY(parse_duration(request.parameter("wait").value_or("0")).context("wait")), kMaxWait);
-}
-
-Result<std::int64_t> count_from(std::string_view name, std::string_view text) {
-  const std::optional<std::int64_t> count = parse_integer(text);
-  if (!count || *count < 0) {
-    return fail(ErrorCode::InvalidInput, "{} must be a whole number from 0 up, not {:?}", name, text);
-  }
-  return *count;
 }
 
 Result<http::Response> describe_endpoint(Services& services, const Caller& caller, const std::string& name) {
@@ -45,21 +30,6 @@ Result<http::Response> describe_endpoint(Services& services, const Caller& calle
     view.exits.push_back(view_of(state, ended.replica, ended.revision_number));
   }
   return json_response(view);
-}
-
-Result<> check_source(const BlobFolder& blobs, TenantId tenant, const std::optional<std::string>& source) {
-  if (!source) {
-    return {};
-  }
-  const auto fetch = [&](const std::string& digest) { return blobs.get(tenant, digest); };
-  for (const SourceFile& file : TRY(load_manifest(*source, fetch)).files) {
-    for (const std::string& chunk : file.chunks) {
-      if (!TRY(blobs.has(tenant, chunk))) {
-        return fail(ErrorCode::InvalidInput, "a chunk of {:?} has not been uploaded", file.path);
-      }
-    }
-  }
-  return {};
 }
 
 Result<http::Response> deploy(Services& services, const Caller& caller, const EndpointSpec& spec) {
@@ -92,17 +62,10 @@ Result<> put_endpoint(Exchange& exchange) {
     return fail(ErrorCode::InvalidInput, "the spec is named {}, so PUT it to /v1/endpoints/{}", spec.name,
                 spec.name);
   }
-  Services& services = exchange.services;
-  services.workers.run(
-      services.loop,
-      [&services, tenant = exchange.caller.tenant, source = spec.workload.source] {
-        return check_source(services.blobs, tenant, source).context("source");
-      },
-      [&services, caller = exchange.caller, responder = exchange.responder, spec](const Result<>& checked) {
-        const Result<http::Response> response =
-            checked ? deploy(services, caller, spec) : Failure(checked.error());
-        responder.send(response ? *response : http::error_response(response.error()));
-      });
+  accept_if_uploaded(exchange, spec.workload,
+                     [&services = exchange.services, caller = exchange.caller, spec] {
+                       return deploy(services, caller, spec);
+                     });
   return {};
 }
 
@@ -156,7 +119,7 @@ Result<> get_revision(Exchange& exchange) {
     if (revision.state == RevisionState::Starting && !time_is_up) {
       return std::nullopt;
     }
-    RevisionView view = view_of(services.control.state(), revision);
+    RevisionView view = view_of(services.control.state(), revision, now());
     view.start = TRY(store::latest_start(services.database, endpoint.tenant, revision.id));
     return json_response(view);
   };
@@ -168,25 +131,12 @@ Result<> get_revision(Exchange& exchange) {
 Result<> get_logs(Exchange& exchange) {
   Services& services = exchange.services;
   const Endpoint endpoint = TRY(find_endpoint(services, exchange.caller, exchange.arguments[0]))->endpoint;
-  std::int64_t after = TRY(count_from("after", exchange.request.parameter("after").value_or("0")));
-  if (const std::optional<std::string_view> tail = exchange.request.parameter("tail")) {
-    const std::int64_t count = TRY(count_from("tail", *tail));
-    after = std::max(
-        after, TRY(store::log_tail_start(services.database, endpoint.tenant, as_owner(endpoint.id), count)));
-  }
-  const auto check = [&services, endpoint, after](bool time_is_up) -> Answer {
+  return send_log_page(exchange, as_owner(endpoint.id), [&services, endpoint]() -> Result<> {
     if (!services.control.state().endpoints.contains(endpoint.id)) {
       return fail(ErrorCode::NotFound, "{} was deleted", endpoint.name);
     }
-    LogPage page;
-    page.lines =
-        TRY(store::read_log(services.database, endpoint.tenant, as_owner(endpoint.id), after, kLogPageLines));
-    page.next = page.lines.empty() ? after : page.lines.back().number;
-    return page.lines.empty() && !time_is_up ? Answer(std::nullopt) : Answer(json_response(page));
-  };
-  services.waiters.add(as_owner(endpoint.id), exchange.responder, TRY(wait_parameter(exchange.request)),
-                       check);
-  return {};
+    return {};
+  });
 }
 
 }  // namespace

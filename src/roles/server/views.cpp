@@ -3,26 +3,29 @@
 #include <algorithm>
 
 #include "base/unit_text.h"
+#include "core/control/claims.h"
 #include "core/control/routes.h"
 
 namespace stoker::api {
 namespace {
+
+bool has_replica_in(const control::EndpointControl& control, ReplicaState state) {
+  return std::ranges::any_of(control.replicas,
+                             [&](const auto& entry) { return entry.second.state == state; });
+}
+
+}  // namespace
 
 std::string describe_gpus(const Node& node, const Allocation& allocation) {
   std::vector<std::string> parts;
   for (const GpuGrant& grant : allocation.gpus) {
     const auto gpu = std::ranges::find(node.gpus, grant.uuid, &Gpu::uuid);
     const bool known = gpu != node.gpus.end();
-    parts.push_back(fmt::format("{}{} #{}{}", grant.whole ? "" : to_rough_text(grant.memory) + " of ",
-                                known ? gpu->model : "GPU", grant.index,
-                                known && gpu->simulated ? " (simulated)" : ""));
+    const std::string part = grant.slice ? "slice " + grant.slice->profile : to_rough_text(grant.memory);
+    parts.push_back(fmt::format("{}{} #{}{}", grant.whole ? "" : part + " of ", known ? gpu->model : "GPU",
+                                grant.index, known && gpu->simulated ? " (simulated)" : ""));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-bool has_replica_in(const control::EndpointControl& control, ReplicaState state) {
-  return std::ranges::any_of(control.replicas,
-                             [&](const auto& entry) { return entry.second.state == state; });
 }
 
 std::pair<EndpointState, std::string> condition_of(const control::State& state,
@@ -38,7 +41,7 @@ std::pair<EndpointState, std::string> condition_of(const control::State& state,
   }
   std::string reason;
   if (!control.wants.empty()) {
-    reason = control.wants.begin()->second.reason;
+    reason = control::reason_of(state, control.wants.begin()->second, now);
   } else if (latest.state == RevisionState::Failed) {
     reason = fmt::format("revision {} failed to start: {}", latest.number, latest.failure);
   }
@@ -50,8 +53,6 @@ std::pair<EndpointState, std::string> condition_of(const control::State& state,
   }
   return {control.wants.empty() ? EndpointState::Idle : EndpointState::Waiting, reason};
 }
-
-}  // namespace
 
 std::string url_of(std::string_view gateway_url, std::string_view tenant, std::string_view endpoint) {
   return fmt::format("{}/{}/{}", gateway_url, tenant, endpoint);
@@ -81,11 +82,11 @@ ReplicaView view_of(const control::State& state, const Replica& replica, int rev
           .exit = replica.exit};
 }
 
-RevisionView view_of(const control::State& state, const Revision& revision) {
+RevisionView view_of(const control::State& state, const Revision& revision, Time now) {
   RevisionView view{revision.number, revision.state, revision.failure, revision.created};
   if (const auto control = state.endpoints.find(revision.endpoint); control != state.endpoints.end()) {
     if (const auto want = control->second.wants.find(revision.id); want != control->second.wants.end()) {
-      view.reason = want->second.reason;
+      view.reason = control::reason_of(state, want->second, now);
     }
   }
   return view;

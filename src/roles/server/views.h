@@ -10,10 +10,15 @@
 namespace stoker::api {
 
 std::string url_of(std::string_view gateway_url, std::string_view tenant, std::string_view endpoint);
+std::string describe_gpus(const Node& node, const Allocation& allocation);
+
+// Its state, and the reason for that if there is one.
+std::pair<EndpointState, std::string> condition_of(const control::State& state,
+                                                   const control::EndpointControl& control, Time now);
 
 NodeView view_of(const sched::NodeLedger& ledger);
 ReplicaView view_of(const control::State& state, const Replica& replica, int revision_number);
-RevisionView view_of(const control::State& state, const Revision& revision);
+RevisionView view_of(const control::State& state, const Revision& revision, Time now);
 EndpointView view_of(const control::State& state, const control::EndpointControl& control,
                      std::string_view gateway_url, Time now);
 

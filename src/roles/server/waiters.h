@@ -16,7 +16,8 @@ class Waiters {
   static constexpr std::size_t kMaxWaiting = 1000;
 
   // Gives the answer, or nothing to wait on. It must answer when time is up.
-  using Check = std::function<Result<std::optional<http::Response>>(bool time_is_up)>;
+  using Answer = Result<std::optional<http::Response>>;
+  using Check = std::function<Answer(bool time_is_up)>;
 
   explicit Waiters(EventLoop& loop) : loop_(loop) {}
 

@@ -1,0 +1,119 @@
+#include "roles/server/job_views.h"
+
+#include "core/control/jobs.h"
+#include "core/control/replicas.h"
+#include "roles/server/views.h"
+
+namespace stoker::api {
+namespace {
+
+constexpr std::size_t kMaxReplicasExplained = 20;
+
+ArrayProgress progress_of(const ArrayTally& tally, int count, int running) {
+  return {.waiting = count - running - tally.succeeded - tally.failed - tally.cancelled,
+          .running = running,
+          .succeeded = tally.succeeded,
+          .failed = tally.failed,
+          .cancelled = tally.cancelled,
+          .failed_indexes = tally.failed_indexes};
+}
+
+void add_explanation(const control::State& state, const Caller& caller, sched::Explanation explanation,
+                     Why& why) {
+  if (why.reason.empty()) {
+    why.reason = std::move(explanation.summary);
+  }
+  why.nodes = std::move(explanation.nodes);
+  why.expected_start = explanation.expected_start;
+  for (const sched::Holding& holding : explanation.holders) {
+    const bool may_know = caller.administrator || holding.tenant == caller.tenant;
+    why.holders.push_back({may_know ? state.tenants.at(holding.tenant).name : "",
+                           may_know ? holding.name : "", holding.gpus, holding.why_it_stays});
+  }
+}
+
+}  // namespace
+
+JobView view_of(const control::State& state, const Job& stored, Time now) {
+  const Job* live = control::find_job(state, stored.tenant, stored.id);
+  const Job& job = live != nullptr ? *live : stored;
+  const JobSpec& spec = *job.spec;
+  const GpuRequest& gpu = spec.workload.resources.gpu;
+  JobView view{.id = job.id,
+               .name = name_of(job),
+               .state = job.state,
+               .reason = live != nullptr ? control::reason_of(state, job, now) : job.reason,
+               .version = job.version,
+               .created = job.created,
+               .ended = job.ended,
+               .exit_code = is_final(job.state) ? job.exit_code : std::nullopt,
+               .workers = spec.workers,
+               .gpu = gpu.count > 0 ? describe(gpu) : "",
+               .priority = spec.scheduling.priority,
+               .evictions = job.evictions,
+               .failures = job.failures,
+               .array_index = job.array_index};
+  if (job.tally) {
+    const int running = live != nullptr ? state.jobs.at(job.id).elements_placed : 0;
+    view.array = progress_of(*job.tally, spec.array.value().count, running);
+  }
+  return view;
+}
+
+RunView view_of(const control::State& state, const Run& run) {
+  RunView view{run.start, run.end, run.evicted(), run.reason};
+  for (const Worker& worker : run.workers) {
+    const Node& node = state.cluster.at(worker.node).node();
+    WorkerView shown{.rank = static_cast<int>(view.workers.size()),
+                     .id = worker.id,
+                     .node = node.name,
+                     .gpu_text = describe_gpus(node, worker.allocation),
+                     .pid = worker.pid,
+                     .exit = worker.exit};
+    for (const GpuGrant& grant : worker.allocation.gpus) {
+      shown.gpus.push_back(grant.index);
+    }
+    view.workers.push_back(std::move(shown));
+  }
+  return view;
+}
+
+Why why_of(const control::State& state, const Caller& caller, const Job& job, Time now) {
+  const JobView view = view_of(state, job, now);
+  Why why{view.name, enum_name(view.state), view.reason};
+  if (control::find_job(state, job.tenant, job.id) == nullptr) {
+    why.reason = why.reason.empty() ? "it has ended" : why.reason;
+  } else if (const std::optional<sched::WorkId> work = control::work_behind(state, job)) {
+    sched::Explanation explanation = state.scheduler.explain(*work, now);
+    if (view.state == JobState::Running && !why.reason.empty() && why.reason != explanation.summary) {
+      why.reason += "; " + explanation.summary;
+    }
+    add_explanation(state, caller, std::move(explanation), why);
+  }
+  return why;
+}
+
+Why why_of(const control::State& state, const Caller& caller, const control::EndpointControl& control,
+           Time now) {
+  const auto [condition, reason] = condition_of(state, control, now);
+  Why why{control.endpoint.name, enum_name(condition), reason};
+  if (!control.wants.empty()) {
+    const ReplicaId wanted = control.wants.begin()->second.replicas.front();
+    add_explanation(state, caller, state.scheduler.explain(control::as_work(wanted), now), why);
+    return why;
+  }
+  for (const Replica* replica : control.replicas_oldest_first()) {
+    if (control::takes_or_will_take_calls(*replica) && why.nodes.size() < kMaxReplicasExplained) {
+      const std::string won = state.scheduler.explain(control::as_work(replica->id), now).summary;
+      why.reason = why.reason.empty() ? won : why.reason;
+      why.nodes.push_back(fmt::format("replica {}: {}", replica->id, won));
+    }
+  }
+  if (condition == EndpointState::Idle) {
+    why.reason = fmt::format("it is at zero replicas, and the next call starts one{}{}",
+                             reason.empty() ? "" : "; ", reason);
+  }
+  return why;
+}
+
+}  // namespace stoker::api
