@@ -147,7 +147,9 @@ void Scheduler::remove_tenant(TenantId tenant) {
 }
 
 void Scheduler::set_recent_use(TenantId tenant, double gpus, Time as_of) {
-  parts_->books.accounts.at(tenant).set_recent_use(gpus, as_of);
+  Account& account = parts_->books.accounts.at(tenant);
+  account.note_use(as_of, parts_->books.settings.half_life);  // what was adopted has run since then
+  account.set_recent_use(gpus, as_of);
 }
 
 Result<> Scheduler::check(const Work& work) const {
