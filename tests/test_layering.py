@@ -13,7 +13,7 @@ LAYOUT = [
     *(f"core/{name}" for name in ("model", "sched", "scale", "route", "control")),
     "protocol",
     *(f"platform/{name}" for name in ("os", "http", "store", "blob", "image", "sandbox", "gpu")),
-    *(f"roles/{name}" for name in ("server", "gateway", "agent", "keeper")),
+    *(f"roles/{name}" for name in ("server", "gateway", "agent", "keeper", "sim")),
     "cli",
 ]
 ACTING_HEADERS = re.compile(

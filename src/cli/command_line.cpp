@@ -94,6 +94,7 @@ void Command::argument(const std::string& name, std::vector<std::string>& rest,
                        const std::string& help) const {
   app_->add_option(name, help)
       ->expected(1, -1)
+      ->allow_extra_args()
       ->each([&rest](const std::string& word) { rest.push_back(word); })
       ->required();
 }
