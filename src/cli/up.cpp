@@ -1,74 +1,66 @@
 #include "cli/up.h"
 
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
 #include <csignal>
 #include <thread>
 
+#include "cli/startup.h"
 #include "platform/http/listener.h"
 #include "platform/os/log.h"
+#include "platform/os/tcp.h"
+#include "platform/sandbox/subnet.h"
 #include "roles/agent/agent.h"
 #include "roles/agent/requirements.h"
 #include "roles/gateway/gateway.h"
+#include "roles/gateway/relay_pool.h"
 #include "roles/server/server.h"
 
 namespace stoker {
 namespace {
 
-// How long calls in flight get to finish, and replicas to exit.
-constexpr Duration kDrainOnTerminate = 10min;
-constexpr Duration kDrainOnInterrupt = 2s;
-constexpr Duration kReplicasStop = 15s;
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
+bool is_every_address(std::string_view listen) {
+  return listen.starts_with("0.0.0.0:") || listen.starts_with("[::]:");
 }
 
-// Each waiting call is a descriptor.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
+struct Ports {
+  http::Listener api;
+  http::Listener gateway;  // its URL is the one for clients
+};
 
-Result<std::string> gateway_url_of(const UpOptions& options, const http::Listener& listener) {
-  std::string url = options.gateway_url.value_or(listener.url);
+Result<Ports> open_ports(const ListenFlags& flags) {
+  Ports ports;
+  ports.api = TRY(http::listen_on(flags.api).context("--listen"));
+  ports.gateway = TRY(http::listen_on(flags.gateway).context("--gateway-listen"));
+  std::string& url = ports.gateway.url;
+  if (flags.gateway_url) {
+    url = *flags.gateway_url;
+  } else if (is_every_address(flags.gateway)) {
+    url = fmt::format("http://{}{}", default_local_address(), url.substr(url.rfind(':')));
+  }
   if (!url.starts_with("http://") && !url.starts_with("https://")) {
     return fail(ErrorCode::InvalidInput, "--gateway-url: {:?} must begin with http:// or https://", url);
   }
   url.erase(url.find_last_not_of('/') + 1);
-  return url;
+  return ports;
 }
 
-std::string describe_gpus(const Node& node) {
-  std::vector<std::string> models;
-  models.reserve(node.gpus.size());
-  for (const Gpu& gpu : node.gpus) {
-    models.push_back(gpu.simulated ? gpu.model + " (simulated)" : gpu.model);
-  }
-  return models.empty() ? "no GPUs" : fmt::format("GPUs: {}", fmt::join(models, ", "));
-}
-
-// The three roles, each on a loop and thread of its own, so that neither the database nor a sandbox's set-up
-// ever delays a warm call.
+// A server, its gateway and perhaps an agent, each on a loop and thread of its own, so that neither the
+// database nor a sandbox's set-up ever delays a warm call.
 class Roles {
  public:
-  Result<> open(const AgentOptions& node, http::Listener api, Fd gateway_socket,
-                const std::string& gateway_url) {
-    agent_ = TRY(Agent::open(agent_loop_, node));
-    gateway_ = std::make_unique<Gateway>(gateway_loop_, std::move(gateway_socket), gateway_wiring());
-    server_ =
-        TRY(Server::open(server_loop_, std::move(api.socket), {node.data_dir, gateway_url}, server_wiring()));
-    TRY(agent_->start(api.url, server_->add_node_credential(agent_->node().id)));
-    log::info("node {} has {}", node.name, describe_gpus(agent_->node()));
-    log::info("the API is at {} and the gateway at {}; the administrator's token is in {}", api.url,
-              gateway_url, node.data_dir / "admin.token");
+  Result<> open(const Path& data_dir, Ports ports, const std::optional<AgentOptions>& node) {
+    if (node) {
+      agent_ = TRY(Agent::open(agent_loop_, *node));
+    }
+    gateway_ = std::make_unique<Gateway>(gateway_loop_, std::move(ports.gateway.socket), gateway_wiring());
+    server_ = TRY(Server::open(server_loop_, std::move(ports.api.socket), {data_dir, ports.gateway.url},
+                               server_wiring()));
+    if (agent_) {
+      const Node& own = agent_->node();
+      TRY(agent_->start({ports.api.url}, TRY(server_->add_own_node(own.id, own.name)), Agent::Calls::Direct));
+      log::info("node {} has {}", own.name, describe_gpus(own));
+    }
+    log::info("the API is at {} and the gateway at {}; the administrator's token is in {}", ports.api.url,
+              ports.gateway.url, data_dir / "admin.token");
     return {};
   }
 
@@ -81,7 +73,7 @@ class Roles {
     agent_loop_.stop();
     gateway_thread.join();
     agent_thread.join();
-    return stop_replicas_ ? agent_->remove_sandboxes() : Result<>();
+    return agent_ && shutdown_.stops_replicas() ? agent_->remove_sandboxes() : Result<>();
   }
 
   ~Roles() {
@@ -92,13 +84,18 @@ class Roles {
 
  private:
   Gateway::Wiring gateway_wiring() {
-    return {
-        .dial = [this](const RouteTarget& target, auto done) { done(agent_->connect_to(target.replica)); },
-        .report =
-            [this](Load load) {
-              server_loop_.post(
-                  [this, load = std::move(load)]() mutable { server_->report(std::move(load)); });
-            }};
+    const NodeId own = agent_ ? agent_->node().id : NodeId{};
+    const auto dial = [this, own](const RouteTarget& target, RelayPool::Dialled done) {
+      if (target.node == own) {
+        done(agent_->connect_to(target.replica));
+      } else {
+        relays_.dial(target.node, target.replica, std::move(done));
+      }
+    };
+    const auto report = [this](Load load) {
+      server_loop_.post([this, load = std::move(load)]() mutable { server_->report(std::move(load)); });
+    };
+    return {dial, report};
   }
 
   Server::Wiring server_wiring() {
@@ -114,28 +111,31 @@ class Roles {
         route ? gateway_->set_route(std::move(*route)) : gateway_->remove_route(endpoint);
       });
     };
-    return {set_tokens, replica_ended, set_route};
+    const auto add_relay_connection = [this](NodeId node, Fd socket) {
+      gateway_loop_.post(
+          [this, node, socket = std::move(socket)]() mutable { relays_.add(node, std::move(socket)); });
+    };
+    const auto node_left = [this](NodeId node, bool vanished) {
+      gateway_loop_.post([this, node, vanished] {
+        relays_.remove(node);
+        if (vanished) {
+          gateway_->node_vanished(node);
+        }
+      });
+    };
+    return {set_tokens, replica_ended, set_route, add_relay_connection, node_left};
   }
 
   void shut_down(int signal) {
-    // sudo and make each pass a Ctrl-C on, so a repeat means nothing. Only Ctrl-C after SIGTERM changes
-    // course.
-    const bool interrupt = signal == SIGINT;
-    if (stop_replicas_ || (std::exchange(stopping_, true) && !interrupt)) {
-      return;
+    if (shutdown_.note(signal)) {
+      gateway_loop_.post([this, deadline = shutdown_.time_for_calls()] {
+        gateway_->drain(deadline, [this] { server_loop_.post([this] { calls_are_over(); }); });
+      });
     }
-    stop_replicas_ = interrupt;
-    log::info("{}", interrupt
-                        ? "stopping, and stopping every replica"
-                        : "stopping once the calls in flight are over; replicas run on for the next start");
-    gateway_loop_.post([this, interrupt] {
-      gateway_->drain(interrupt ? kDrainOnInterrupt : kDrainOnTerminate,
-                      [this] { server_loop_.post([this] { calls_are_over(); }); });
-    });
   }
 
   void calls_are_over() {
-    if (stop_replicas_) {
+    if (shutdown_.stops_replicas()) {
       server_->stop_replicas(kReplicasStop, [this] { server_loop_.stop(); });
     } else {
       server_loop_.stop();
@@ -146,38 +146,32 @@ class Roles {
   EventLoop gateway_loop_;
   EventLoop agent_loop_;
   std::unique_ptr<Agent> agent_;
+  RelayPool relays_{gateway_loop_};
   std::unique_ptr<Gateway> gateway_;
   std::unique_ptr<Server> server_;
-  bool stopping_ = false;
-  bool stop_replicas_ = false;
+  Shutdown shutdown_;
 };
 
 }  // namespace
 
 Result<> run_up(const UpOptions& options) {
   TRY(check_requirements());
-  umask(022);
-  raise_descriptor_limit();
-  http::Listener api = TRY(http::listen_on(options.listen).context("--listen"));
-  http::Listener gateway = TRY(http::listen_on(options.gateway_listen).context("--gateway-listen"));
-  const std::string gateway_url = TRY(gateway_url_of(options, gateway));
-
-  TRY(make_folder(options.data_dir, 0700).context("--data-dir"));
-  std::error_code ignored;
-  const Path data_dir = std::filesystem::canonical(options.data_dir, ignored);
-  const Result<Fd> lock = lock_file(data_dir / "lock");
-  if (!lock && lock.error().code == ErrorCode::Conflict) {
-    return fail(ErrorCode::Conflict,
-                "another Stoker is using {}. Stop it, or give this one its own --data-dir", data_dir);
-  }
-  if (!lock) {
-    return Failure(lock.error());
-  }
-
+  Ports ports = TRY(open_ports(options.listen));
+  const std::string host = host_of(ports.api.url);
+  const bool is_own_address = parse_ipv4(host) && !is_every_address(options.listen.api);
+  AgentOptions node = TRY(node_options(options.node, is_own_address ? host : default_local_address()));
+  const DataFolder folder = TRY(DataFolder::claim(options.data_dir, DataFolder::User::Both));
+  node.data_dir = folder.path;
   Roles roles;
-  TRY(roles.open({data_dir, options.name.value_or(host_name()), options.gpus, options.simulate_gpus,
-                  options.sandbox_subnet},
-                 std::move(api), std::move(gateway.socket), gateway_url));
+  TRY(roles.open(folder.path, std::move(ports), node));
+  return roles.run();
+}
+
+Result<> run_server(const ServerOptions& options) {
+  Ports ports = TRY(open_ports(options.listen));
+  const DataFolder folder = TRY(DataFolder::claim(options.data_dir, DataFolder::User::Server));
+  Roles roles;
+  TRY(roles.open(folder.path, std::move(ports), std::nullopt));
   return roles.run();
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "protocol/admin_api.h"
 #include "protocol/model_fields.h"
 
 namespace stoker {
@@ -28,10 +29,16 @@ BOOST_DESCRIBE_STRUCT(EndpointView, (),
 BOOST_DESCRIBE_STRUCT(CoolRequest, (), (to))
 BOOST_DESCRIBE_STRUCT(LogPage, (), (lines, next))
 BOOST_DESCRIBE_STRUCT(GpuView, (), (gpu, memory_allocated, compute_allocated))
-BOOST_DESCRIBE_STRUCT(NodeView, (), (name, connected, cpu, cpu_reserved, memory, memory_reserved, gpus))
-BOOST_DESCRIBE_STRUCT(TenantView, (), (name))
-BOOST_DESCRIBE_STRUCT(TokenRequest, (), (tenant))
-BOOST_DESCRIBE_STRUCT(NewToken, (), (token))
+BOOST_DESCRIBE_STRUCT(NodeView, (),
+                      (name, connected, cpu, cpu_reserved, memory, memory_reserved, gpus, pool, labels,
+                       address, rdma))
+BOOST_DESCRIBE_STRUCT(GpuListing, (),
+                      (id, node, index, model, simulated, memory, memory_allocated, compute_allocated))
+BOOST_DESCRIBE_STRUCT(TokenView, (), (id, tenant, administrator, created))
+BOOST_DESCRIBE_STRUCT(NewToken, (), (token, id, tenant))
+BOOST_DESCRIBE_STRUCT(JoinToken, (), (token, expires))
+BOOST_DESCRIBE_STRUCT(Greeting, (), (protocol, version))
+BOOST_DESCRIBE_STRUCT(Membership, (), (name, credential))
 BOOST_DESCRIBE_STRUCT(Login, (), (url, token))
 BOOST_DESCRIBE_STRUCT(ErrorDetail, (), (code, message, traceback))
 BOOST_DESCRIBE_STRUCT(ErrorBody, (), (error))
@@ -51,6 +58,8 @@ STOKER_JSON(Allocation);
 STOKER_JSON(StartReport);
 STOKER_JSON(Exit);
 STOKER_JSON(Node);
+STOKER_JSON(TenantPolicy);
+STOKER_JSON(SchedulerSettings);
 STOKER_JSON(LogLine);
 STOKER_JSON(SourceManifest);
 STOKER_JSON(api::Info);
@@ -62,10 +71,13 @@ STOKER_JSON(std::vector<api::EndpointView>);
 STOKER_JSON(api::CoolRequest);
 STOKER_JSON(api::LogPage);
 STOKER_JSON(std::vector<api::NodeView>);
-STOKER_JSON(api::TenantView);
-STOKER_JSON(std::vector<api::TenantView>);
-STOKER_JSON(api::TokenRequest);
+STOKER_JSON(api::NodeView);
+STOKER_JSON(std::vector<api::GpuListing>);
+STOKER_JSON(std::vector<api::TokenView>);
 STOKER_JSON(api::NewToken);
+STOKER_JSON(api::JoinToken);
+STOKER_JSON(api::Greeting);
+STOKER_JSON(api::Membership);
 STOKER_JSON(api::Login);
 STOKER_JSON(api::ErrorBody);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -112,18 +113,10 @@ struct NodeView {
   Bytes memory;
   Bytes memory_reserved;
   std::vector<GpuView> gpus;
-};
-
-struct TenantView {
-  std::string name;
-};
-
-struct TokenRequest {
-  std::string tenant;
-};
-
-struct NewToken {
-  std::string token;
+  std::string pool;
+  std::map<std::string, std::string> labels;
+  std::string address;
+  bool rdma = false;
 };
 
 // The file that `stoker login` saves.

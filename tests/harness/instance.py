@@ -1,22 +1,24 @@
-"""One `stoker up`, driven as a user drives it: by its command line, its API and its gateway."""
+"""A `stoker up` or `stoker server`, driven as a user drives it: by its commands, API and gateway."""
 
+import contextlib
 import itertools
 import json
 import os
-import shutil
-import signal
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
+from harness.daemon import Daemon
 from harness.footprint import footprint
+from harness.hosts import THIS_HOST, Host
 from harness.paths import EXECUTABLE
 from harness.waiting import WAIT_LIMIT_S, wait_for, wait_until_equal
+
+D = TypeVar("D", bound=Daemon)
 
 # The network namespace is ours alone, and these lie below the ports that the kernel hands out.
 _ports = itertools.count(17700)
@@ -93,29 +95,23 @@ class Tenant:
             checked(self.api("DELETE", f"/v1/endpoints/{endpoint['name']}"))
 
 
-class Instance:
-    """A `stoker up` with a data folder and ports of its own. It may be stopped and started again."""
+class Instance(Daemon):
+    """A `stoker up` or `stoker server` with a data folder and ports of its own."""
 
-    def __init__(self, flags: Sequence[str] = (), env: Mapping[str, str] | None = None) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="up-"))
-        self.folder.chmod(0o755)
-        self.data_dir = self.folder / "data"
-        self.log = self.folder / "up.log"
-        self.listen = f"127.0.0.1:{unused_port()}"
-        self.gateway_listen = f"127.0.0.1:{unused_port()}"
-        self.arguments = [
-            *("up", "--data-dir", str(self.data_dir)),
-            *("--listen", self.listen, "--gateway-listen", self.gateway_listen),
-            *flags,
-        ]
-        self._env = {**os.environ, **(env or {})}
+    def __init__(
+        self,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        command: str = "up",
+        host: Host = THIS_HOST,
+    ) -> None:
+        self.listen = f"{host.address}:{unused_port()}"
+        self.gateway_listen = f"{host.address}:{unused_port()}"
+        super().__init__(
+            command, ["--listen", self.listen, "--gateway-listen", self.gateway_listen, *flags], env, host
+        )
         self._http = httpx.Client(timeout=WAIT_LIMIT_S, limits=httpx.Limits(max_connections=None))
-        self._process: subprocess.Popen[bytes] | None = None
         self._footprint_when_idle: set[str] = set()
-
-    @property
-    def is_running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     @property
     def admin(self) -> Tenant:
@@ -131,53 +127,22 @@ class Instance:
 
     def start(self, inherit: Sequence[int] = ()) -> None:
         """Returns once it is healthy. `inherit` lists descriptors to leak into it."""
-        with self.log.open("a") as log:
-            self._process = subprocess.Popen(
-                [EXECUTABLE, *self.arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=self._env,
-                pass_fds=inherit,
-                start_new_session=True,
-            )
-        wait_for(self._is_healthy, "stoker up to be healthy")
+        self.launch(inherit)
+        wait_for(self._is_healthy, "the server to be healthy")
         self._footprint_when_idle = self._footprint_when_idle or footprint()
 
     def _is_healthy(self) -> bool:
-        assert self.is_running, f"stoker up exited:\n{self.log.read_text()}"
+        self.check_running()
         try:
             return self._http.get(f"http://{self.listen}/healthz").status_code == 200
         except httpx.TransportError:
             return False
 
-    def send_signal(self, number: signal.Signals) -> None:
-        assert self._process is not None
-        self._process.send_signal(number)
-
-    def wait(self) -> int:
-        assert self._process is not None
-        return self._process.wait(WAIT_LIMIT_S)
-
-    def stop(self, number: signal.Signals = signal.SIGINT) -> int:
-        self.send_signal(number)
-        return self.wait()
-
     def close(self) -> None:
-        """Stops it and its replicas, which takes a start first if a test left it dead."""
         try:
-            if self._footprint_when_idle and not self.is_running:
-                self.start()
-            if self.is_running:
-                assert self.stop() == 0, self.log.read_text()
+            super().close()
         finally:
-            if self.is_running:
-                self.stop(signal.SIGKILL)
             self._http.close()
-        shutil.rmtree(self.folder)
-
-    def sandbox_folders(self) -> list[Path]:
-        return list(self.data_dir.glob("node/sandboxes/*"))
 
     def leftovers(self) -> set[str]:
         """What it holds now beyond what it held when it first became healthy."""
@@ -187,7 +152,7 @@ class Instance:
         return held | {f"folder {folder}" for folder in self.sandbox_folders()}
 
     def _is_itself(self, thing: str) -> bool:
-        return self._process is not None and thing.startswith(f"process {self._process.pid} ")
+        return thing.startswith(f"process {self.pid} ")
 
     def wait_for_no_leftovers(self) -> None:
         wait_until_equal(self.leftovers, set[str]())
@@ -197,12 +162,16 @@ class Launcher:
     """Starts instances, and at its end stops them and insists that they left nothing behind."""
 
     def __init__(self) -> None:
-        self.instances: list[Instance] = []
+        self.instances: list[Daemon] = []
+        self.cleanups = contextlib.ExitStack()
         self._footprint_before = footprint()
 
     def create(self, *flags: str, env: Mapping[str, str] | None = None) -> Instance:
-        self.instances.append(Instance(flags, env))
-        return self.instances[-1]
+        return self.adopt(Instance(flags, env))
+
+    def adopt(self, daemon: D) -> D:
+        self.instances.append(daemon)
+        return daemon
 
     def start(self, *flags: str, env: Mapping[str, str] | None = None) -> Instance:
         instance = self.create(*flags, env=env)
@@ -216,8 +185,10 @@ class Launcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for instance in self.instances:
-            instance.close()
+        # The last first, so that agents go before their server, and both before their network.
+        with self.cleanups:
+            for instance in self.instances:
+                self.cleanups.callback(instance.close)
         wait_until_equal(self.leftovers, set[str]())
 
 

@@ -5,6 +5,7 @@
 
 #include "platform/http/inbound.h"
 #include "platform/os/log.h"
+#include "platform/os/tcp.h"
 #include "protocol/api.h"
 
 namespace stoker::http {
@@ -82,10 +83,14 @@ void Acceptor::drain(Task done) {
   draining_ = true;
   drained_ = std::move(done);
   listener_.release();
+  wake_all();
+  wake();
+}
+
+void Acceptor::wake_all() {
   for (const auto& [connection, owned] : connections_) {
     connection->wake();
   }
-  wake();
 }
 
 void Acceptor::close_all() {

@@ -30,6 +30,7 @@ class Acceptor final : public Actor {
   // Closes the listener, and each connection once it has no request. Calls `done` when none is left.
   void drain(Task done);
   void close_all();
+  void wake_all();
 
  private:
   friend class Inbound;

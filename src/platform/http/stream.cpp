@@ -3,13 +3,14 @@
 #include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
+
+#include "platform/os/tcp.h"
 
 namespace stoker::http {
 namespace {
@@ -129,8 +130,7 @@ void Stream::end_output() {
 }
 
 void Stream::reset_on_close() {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  stoker::reset_on_close(socket_);
 }
 
 std::string peer_address(int socket) {
@@ -143,11 +143,6 @@ std::string peer_address(int socket) {
     return "unknown";
   }
   return host.data();
-}
-
-void send_without_delay(const Fd& socket) {
-  const int on = 1;
-  setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
 }  // namespace stoker::http

@@ -76,7 +76,4 @@ class Stream {
 // Numeric, or "unknown" if the socket has none.
 std::string peer_address(int socket);
 
-// Turns off Nagle's delay, if the socket is TCP.
-void send_without_delay(const Fd& socket);
-
 }  // namespace stoker::http

@@ -1,10 +1,10 @@
 #include "platform/os/line_stream.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
+
+#include "platform/os/tcp.h"
 
 namespace stoker {
 
@@ -18,6 +18,7 @@ struct LineStream::State : std::enable_shared_from_this<State> {
     const ssize_t count = recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR) ||
         std::ssize(received) > kMaxLine.value) {
+      note_error(count < 0 ? errno : 0);
       handlers.on_closed();
       return;
     }
@@ -35,6 +36,7 @@ struct LineStream::State : std::enable_shared_from_this<State> {
   void write() {
     const ssize_t count = ::send(socket.get(), unsent.data(), unsent.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN && errno != EINTR) {
+      note_error(errno);
       unsent.clear();  // the reader finds out, after what the peer had still to say
       return;
     }
@@ -44,24 +46,32 @@ struct LineStream::State : std::enable_shared_from_this<State> {
     }
   }
 
+  // When a timeout follows an unanswered ARP request or an ICMP message, the kernel gives that as the cause.
+  void note_error(int error) {
+    fell_silent = fell_silent || error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
+  }
+
   Fd socket;
   Watch watch;
   Handlers handlers;
   std::string received;
   std::string unsent;
   bool abandoned = false;
+  bool fell_silent = false;
 };
 
 LineStream::LineStream(EventLoop& loop, Fd socket, Handlers handlers)
     : state_(std::make_shared<State>(loop, std::move(socket), std::move(handlers))) {
-  const int on = 1;
-  setsockopt(state_->socket.get(), IPPROTO_TCP, TCP_NODELAY, &on,
-             sizeof on);  // a Unix socket refuses, harmlessly
+  send_without_delay(state_->socket);
   state_->watch.when_readable([state = state_.get()] { state->read(); });
 }
 
 LineStream::~LineStream() {
   state_->abandoned = true;
+}
+
+bool LineStream::peer_fell_silent() const {
+  return state_->fell_silent;
 }
 
 void LineStream::send(std::string_view line) {

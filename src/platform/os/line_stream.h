@@ -29,6 +29,9 @@ class LineStream {
 
   void send(std::string_view line);
 
+  // The connection timed out, and was not closed.
+  bool peer_fell_silent() const;
+
  private:
   struct State;
   std::shared_ptr<State> state_;

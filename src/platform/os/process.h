@@ -44,4 +44,9 @@ Result<std::string> run_program(const std::vector<std::string>& arguments, std::
 Result<Fd> open_pidfd(pid_t pid);
 void send_signal(const Fd& pidfd, int signal);
 
+// To the most that is allowed, since each waiting call is a descriptor.
+void raise_open_files_limit();
+
+std::string host_name();
+
 }  // namespace stoker

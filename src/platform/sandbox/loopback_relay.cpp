@@ -1,7 +1,6 @@
 #include "platform/sandbox/loopback_relay.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,8 @@
 #include <map>
 
 #include "platform/os/log.h"
+#include "platform/os/splice.h"
+#include "platform/os/tcp.h"
 #include "platform/sandbox/network.h"
 #include "platform/sandbox/socket_address.h"
 
@@ -22,22 +23,9 @@ constexpr Duration kAcceptRetryDelay = 100ms;
 
 using Chunk = std::array<char, kChunkBytes>;
 
-struct WatchedSocket {
-  WatchedSocket(EventLoop& loop, Fd socket) : fd(std::move(socket)), watch(loop, fd.get()) {}
-
-  Fd fd;
-  Watch watch;
-};
-
 void turn_on(const Fd& socket, int level, int option) {
   const int on = 1;
   setsockopt(socket.get(), level, option, &on, sizeof on);
-}
-
-// So that the peer cannot mistake a failure for the end of the data.
-void reset_on_close(const Fd& socket) {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 // No descriptor if it failed at once.
@@ -52,87 +40,39 @@ Fd begin_connecting(const SocketAddress& address, int type) {
 class Connection {
  public:
   Connection(EventLoop& loop, Fd client, Fd service)
-      : client_(loop, std::move(client)), service_(loop, std::move(service)), connect_timer_(loop) {}
+      : loop_(loop), client_(std::move(client)), service_(std::move(service)), connect_timer_(loop) {}
 
   // `on_end` may destroy the connection.
   void start(Task on_end) {
     on_end_ = std::move(on_end);
-    turn_on(client_.fd, IPPROTO_TCP, TCP_NODELAY);
-    turn_on(service_.fd, IPPROTO_TCP, TCP_NODELAY);
     connect_timer_.after(kConnectTimeout, [this] { abort(); });
-    service_.watch.when_writable([this] { on_connected(); });
+    connecting_.emplace(loop_, service_.get());
+    connecting_->when_writable([this] { on_connected(); });
   }
 
  private:
-  struct Direction {
-    WatchedSocket& from;
-    WatchedSocket& to;
-    std::string unsent;
-    bool ended = false;
-  };
-
   void on_connected() {
     connect_timer_.cancel();
-    int error = 0;
-    socklen_t size = sizeof error;
-    if (getsockopt(service_.fd.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0 || error != 0) {
+    connecting_.reset();
+    if (!check_connected(service_)) {
       abort();
       return;
     }
-    wait_to_receive(outward_);
-    wait_to_receive(inward_);
-  }
-
-  void wait_to_receive(Direction& direction) {
-    direction.from.watch.when_readable([this, &direction] { receive(direction); });
-  }
-
-  void receive(Direction& direction) {
-    Chunk chunk;
-    const ssize_t count = recv(direction.from.fd.get(), chunk.data(), chunk.size(), 0);
-    if (count > 0) {
-      pass_on(direction, {chunk.data(), static_cast<std::size_t>(count)});
-    } else if (count == 0) {
-      shutdown(direction.to.fd.get(), SHUT_WR);
-      direction.ended = true;
-      if (outward_.ended && inward_.ended) {
-        end();
-      }
-    } else if (errno == EAGAIN) {
-      wait_to_receive(direction);
-    } else {
-      abort();
-    }
-  }
-
-  // Nothing more is read until this is sent, which pushes back on the sender.
-  void pass_on(Direction& direction, std::string_view data) {
-    const ssize_t count = send(direction.to.fd.get(), data.data(), data.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EAGAIN) {
-      abort();
-      return;
-    }
-    direction.unsent = std::string(data.substr(count < 0 ? 0 : static_cast<std::size_t>(count)));
-    if (direction.unsent.empty()) {
-      wait_to_receive(direction);
-    } else {
-      direction.to.watch.when_writable([this, &direction] { pass_on(direction, direction.unsent); });
-    }
+    splice_.emplace(loop_, std::move(client_), std::move(service_), Splice::Ending::BothSides,
+                    std::move(on_end_));
   }
 
   void abort() {
-    reset_on_close(client_.fd);
-    reset_on_close(service_.fd);
-    end();
+    reset_on_close(client_);
+    std::exchange(on_end_, nullptr)();
   }
 
-  void end() { std::exchange(on_end_, nullptr)(); }
-
-  WatchedSocket client_;
-  WatchedSocket service_;
-  Direction outward_{client_, service_};
-  Direction inward_{service_, client_};
+  EventLoop& loop_;
+  Fd client_;
+  Fd service_;
+  std::optional<Watch> connecting_;
   Timer connect_timer_;
+  std::optional<Splice> splice_;
   Task on_end_;
 };
 

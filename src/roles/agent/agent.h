@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/model/node.h"
 #include "platform/os/event_loop.h"
@@ -19,8 +20,20 @@ class Agent {
 
   const Node& node() const;
 
+  enum class Calls : std::uint8_t {
+    Direct,  // from a gateway in this process, by `connect_to`
+    Relayed,
+  };
+
   // Takes over an earlier agent's sandboxes, then dials the server. Call it before the loop runs.
-  Result<> start(const std::string& server_url, const std::string& credential);
+  Result<> start(std::vector<std::string> server_urls, const std::string& credential, Calls calls);
+
+  // Hangs up on the server, which then sends no new call, and runs `done` once the relayed calls are over, or
+  // else at the deadline. A repeat replaces both.
+  void withdraw(Duration deadline, Task done);
+
+  // After `withdraw`. Asks every replica to exit, and runs `done` once they have, or else at the deadline.
+  void stop_replicas(Duration deadline, Task done);
 
   // A non-blocking socket to a ready replica. Safe from any thread.
   Result<Fd> connect_to(ReplicaId replica) const;
@@ -29,6 +42,9 @@ class Agent {
   // there is none.
   Result<> remove_sandboxes();
   Result<> release_machine();
+
+  // After `stop_replicas` and `remove_sandboxes`, tells the server that the replicas are gone. It blocks.
+  Result<> take_leave() const;
 
  private:
   struct State;

@@ -4,21 +4,50 @@
 #include <memory>
 
 #include "platform/http/client.h"
+#include "platform/os/clock.h"
+#include "platform/os/crypto.h"
 #include "platform/os/log.h"
+#include "platform/os/tcp.h"
 
 namespace stoker {
 namespace {
 
 constexpr Duration kFirstPause = 100ms;
 constexpr Duration kLongestPause = 5s;
+constexpr Duration kReminderInterval = 1min;
 
 }  // namespace
 
+Result<Fd> ServerAccess::find_and_upgrade(std::string_view path, std::string_view protocol) const {
+  std::vector<std::string> causes;
+  for (std::size_t tried = 0; tried < urls_.size(); ++tried, ++*turn_) {
+    Result<Fd> socket = http::Client(credential_).upgrade(url() + std::string(path), protocol);
+    if (socket) {
+      return socket;
+    }
+    causes.push_back(socket.error().message);
+  }
+  return fail(ErrorCode::Unavailable, "{}", fmt::join(causes, "; "));
+}
+
+Duration BackOff::after_failure(const std::string& cause) {
+  if (std::exchange(cause_, cause) != cause || now() - said_ > kReminderInterval) {
+    said_ = now();
+    log::warning("the agent has no server, and will keep trying: {}", cause);
+  }
+  pause_ = std::clamp(pause_ * 2, kFirstPause, kLongestPause);
+  // So that the nodes of a server that restarts do not all come back in the same instant.
+  const auto shortening =
+      static_cast<std::int64_t>(random_seed() % static_cast<std::uint64_t>(pause_.count() / 2));
+  return pause_ - Duration(shortening);
+}
+
 FetchBlob blob_fetcher(const ServerAccess& server, ReplicaId replica) {
-  return [client = std::make_shared<http::Client>(server.credential), url = server.url,
+  return [client = std::make_shared<http::Client>(server.credential()), server,
           replica](const std::string& digest) {
-    return client->fetch({.url = fmt::format("{}/v1/agent/replicas/{}/blobs/{}", url, replica, digest),
-                          .max_response = kMaxBlobSize});
+    return client->fetch(
+        {.url = fmt::format("{}/v1/agent/replicas/{}/blobs/{}", server.url(), replica, digest),
+         .max_response = kMaxBlobSize});
   };
 }
 
@@ -27,34 +56,52 @@ ServerLink::ServerLink(EventLoop& loop, WorkerPool& workers, ServerAccess server
       workers_(workers),
       server_(std::move(server)),
       handlers_(std::move(handlers)),
-      retry_(loop),
-      pause_(kFirstPause) {}
+      retry_(loop) {}
 
 void ServerLink::dial() {
   const auto upgrade = [server = server_] {
-    return http::Client(server.credential).upgrade(server.url + "/v1/agent/stream", kAgentProtocol);
+    return server.find_and_upgrade("/v1/agent/stream", kAgentProtocol);
   };
   workers_.run(loop_, upgrade, [this](Result<Fd> socket) {
-    if (!socket) {
-      log::warning("the agent cannot reach its server, and will try again: {}", socket.error().message);
-      dial_later();
+    if (hung_up_) {
       return;
     }
-    pause_ = kFirstPause;
-    stream_.emplace(
-        loop_, std::move(*socket),
-        LineStream::Handlers{std::bind_front(&ServerLink::receive, this), [this] { dial_later(); }});
-    for (auto& [sandbox, batch] : std::exchange(held_logs_, {})) {
-      send(std::move(batch));
+    if (socket) {
+      connected(std::move(*socket));
+    } else {
+      dial_later(socket.error().message);
     }
-    send(handlers_.hello());
   });
 }
 
-void ServerLink::dial_later() {
+void ServerLink::connected(Fd socket) {
+  back_off_ = {};
+  notice_silent_peer(socket);
+  const auto on_closed = [this] {
+    const std::string cause =
+        fmt::format("{} {}", server_.url(),
+                    stream_->peer_fell_silent() ? "has stopped answering" : "closed the connection");
+    stream_.reset();
+    handlers_.on_change(false);
+    dial_later(cause);
+  };
+  stream_.emplace(loop_, std::move(socket),
+                  LineStream::Handlers{std::bind_front(&ServerLink::receive, this), on_closed});
+  handlers_.on_change(true);
+  for (auto& [sandbox, batch] : std::exchange(held_logs_, {})) {
+    send(std::move(batch));
+  }
+  send(handlers_.hello());
+}
+
+void ServerLink::hang_up() {
+  hung_up_ = true;
+  retry_.cancel();
   stream_.reset();
-  retry_.after(pause_, [this] { dial(); });
-  pause_ = std::min(pause_ * 2, kLongestPause);
+}
+
+void ServerLink::dial_later(const std::string& cause) {
+  retry_.after(back_off_.after_failure(cause), [this] { dial(); });
 }
 
 void ServerLink::send(const FromAgent& message) {

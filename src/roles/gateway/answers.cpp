@@ -76,6 +76,12 @@ http::Response replica_hung_up(const Route& route, ReplicaId replica) {
                 route.name);
 }
 
+http::Response node_vanished(const Route& route, ReplicaId replica) {
+  return answer(502, "node_lost",
+                "the node of replica {} of {} stopped answering during the call; call again if that is safe",
+                replica, route.name);
+}
+
 http::Response bad_response(const Route& route, ReplicaId replica, std::string_view problem) {
   return answer(
       502, "bad_gateway",

@@ -20,6 +20,7 @@ http::Response idle_timeout(const Route& route);
 
 http::Response replica_ended(const Route& route, ReplicaId replica, std::string_view cause);
 http::Response replica_hung_up(const Route& route, ReplicaId replica);
+http::Response node_vanished(const Route& route, ReplicaId replica);
 http::Response bad_response(const Route& route, ReplicaId replica, std::string_view problem);
 
 }  // namespace stoker::gateway::answers

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "platform/os/tcp.h"
 #include "roles/gateway/answers.h"
 #include "roles/gateway/rewrite.h"
 
@@ -93,6 +94,8 @@ void Connection::wait_for_slot() {
 }
 
 void Connection::connect() {
+  node_ = ticket_->target() != nullptr ? ticket_->target()->node : NodeId{};
+  vanishings_before_ = directory_.vanishings();
   if (Link link = ticket_->take_idle_link()) {
     start_exchange(std::move(link));
     return;
@@ -123,7 +126,7 @@ void Connection::wait_for_dial() {
   } else if (!*socket) {
     dial_failed(socket->error().message);
   } else {
-    http::send_without_delay(**socket);
+    send_without_delay(**socket);
     start_exchange(std::make_unique<http::Stream>(*this, std::move(**socket)));
   }
 }
@@ -154,7 +157,9 @@ void Connection::run_exchange() {
       [[fallthrough]];
     case Waiting:
       wake_at(exchange_->deadline());
-      if (overdue()) {
+      if (directory_.has_vanished(node_, vanishings_before_)) {
+        fail_call(answers::node_vanished(ticket_->route(), ticket_->replica()));
+      } else if (overdue()) {
         ticket_->abandoned();
         fail_call(exchange_->awaits_first_byte() ? answers::first_byte_timeout(ticket_->route())
                                                  : answers::idle_timeout(ticket_->route()));

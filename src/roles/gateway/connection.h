@@ -50,6 +50,8 @@ class Connection final : public http::Inbound {
   Stage stage_ = Stage::Over;
   bool replayed_ = false;  // though the replica may have acted on it
   std::string dial_failure_;
+  NodeId node_;  // of its replica
+  std::uint64_t vanishings_before_ = 0;
   Upload upload_;
   std::optional<Ticket> ticket_;
   std::shared_ptr<DialResult> dial_;

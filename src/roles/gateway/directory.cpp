@@ -102,6 +102,11 @@ void Directory::replica_ended(ReplicaId replica, std::string cause) {
   }
 }
 
+bool Directory::has_vanished(NodeId node, std::uint64_t since) const {
+  const auto last = last_vanishing_.find(node);
+  return last != last_vanishing_.end() && last->second > since;
+}
+
 const std::string* Directory::cause_of(ReplicaId replica) const {
   const auto found = std::ranges::find(causes_, replica, &std::pair<ReplicaId, std::string>::first);
   return found == causes_.end() ? nullptr : &found->second;

@@ -49,6 +49,11 @@ class Directory {
   // Each of these is woken whenever a replica ends.
   std::unordered_set<http::Actor*>& awaiting_cause() { return awaiting_cause_; }
 
+  // A call notes the count before it connects, and later asks whether its node has vanished since.
+  void node_vanished(NodeId node) { last_vanishing_[node] = ++vanishings_; }
+  std::uint64_t vanishings() const { return vanishings_; }
+  bool has_vanished(NodeId node, std::uint64_t since) const;
+
  private:
   using ByName = std::map<std::string, std::shared_ptr<Endpoint>, std::less<>>;
 
@@ -62,6 +67,8 @@ class Directory {
   std::unordered_map<TenantId, ByName> names_;
   std::deque<std::pair<ReplicaId, std::string>> causes_;  // newest first
   std::unordered_set<http::Actor*> awaiting_cause_;
+  std::uint64_t vanishings_ = 0;
+  std::unordered_map<NodeId, std::uint64_t> last_vanishing_;
 };
 
 }  // namespace stoker::gateway

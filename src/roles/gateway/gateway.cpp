@@ -69,6 +69,11 @@ void Gateway::replica_ended(ReplicaId replica, std::string cause) {
   state_->directory.replica_ended(replica, std::move(cause));
 }
 
+void Gateway::node_vanished(NodeId node) {
+  state_->directory.node_vanished(node);
+  state_->acceptor.wake_all();
+}
+
 void Gateway::drain(Duration deadline, Task done) {
   State* state = state_.get();
   state->after_drain.push_back(std::move(done));

@@ -36,6 +36,9 @@ class Gateway {
   // Why a replica ended, for the calls that it took with it.
   void replica_ended(ReplicaId replica, std::string cause);
 
+  // Fails the calls that it has, whose connections would otherwise wait out their deadlines.
+  void node_vanished(NodeId node);
+
   // Takes no new call, and runs `done` when those that it has accepted are over, or else at the deadline.
   void drain(Duration deadline, Task done);
 

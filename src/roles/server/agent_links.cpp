@@ -3,14 +3,34 @@
 #include "core/control/nodes.h"
 #include "core/control/replicas.h"
 #include "platform/os/log.h"
+#include "platform/os/tcp.h"
 
 namespace stoker {
 
-void AgentLinks::accept(NodeId node, Fd socket) {
+void AgentLinks::accept(NodeId node, std::string name, Fd socket) {
   close(node);
+  notice_silent_peer(socket);
   LineStream::Handlers handlers{[this, node](std::string_view line) { receive(node, line); },
                                 [this, node] { close(node); }};
-  links_[node].stream = std::make_unique<LineStream>(loop_, std::move(socket), std::move(handlers));
+  links_[node] = {std::move(name),
+                  std::make_unique<LineStream>(loop_, std::move(socket), std::move(handlers))};
+}
+
+void AgentLinks::accept_relay(NodeId node, Fd socket) const {
+  if (links_.contains(node)) {
+    wiring_.add_relay_connection(node, std::move(socket));
+  }
+}
+
+void AgentLinks::take_leave(NodeId node, const std::string& name, AgentHello last) {
+  close(node);
+  last.node.id = node;
+  last.node.name = name;
+  // In one step, so that nothing is placed on it in between.
+  control_.observe([&](control::Step step) {
+    control::node_connected(step, last.node, last.replicas, {});
+    control::node_disconnected(step, node);
+  });
 }
 
 void AgentLinks::send(NodeId node, const ToAgent& message) {
@@ -21,9 +41,15 @@ void AgentLinks::send(NodeId node, const ToAgent& message) {
 
 void AgentLinks::close(NodeId node) {
   const auto link = links_.extract(node);
-  if (link && link.mapped().greeted) {
+  if (!link) {
+    return;
+  }
+  const bool vanished = link.mapped().stream->peer_fell_silent();
+  if (link.mapped().greeted) {
+    log::warning("node {} {}", link.mapped().name, vanished ? "has stopped answering" : "has disconnected");
     control_.observe([&](control::Step step) { control::node_disconnected(step, node); });
   }
+  wiring_.node_left(node, vanished);
 }
 
 void AgentLinks::receive(NodeId node, std::string_view line) {
@@ -37,8 +63,11 @@ void AgentLinks::receive(NodeId node, std::string_view line) {
 }
 
 void AgentLinks::handle(NodeId node, AgentHello& hello) {
-  hello.node.id = node;  // it is whoever its credential says
-  links_.at(node).greeted = true;
+  Link& link = links_.at(node);
+  hello.node.id = node;
+  hello.node.name = link.name;
+  link.greeted = true;
+  log::info("node {} has connected", link.name);
   control_.observe([&](control::Step step) {
     control::node_connected(step, hello.node, hello.replicas, hello.templates);
     for (const RevisionId revision : hello.revisions) {
@@ -64,7 +93,7 @@ void AgentLinks::handle(NodeId node, const LogBatch& batch) {
     return;
   }
   // Lines that cannot be stored are given up, since a keeper does not exit while it holds any.
-  log::if_failed(store_logs_(batch).context("log lines were lost"));
+  log::if_failed(wiring_.store_logs(node, batch).context("log lines were lost"));
   send(node, LogsStored{batch.sandbox, batch.lines.back().number});
 }
 

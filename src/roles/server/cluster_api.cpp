@@ -1,16 +1,24 @@
 #include <algorithm>
+#include <set>
 
-#include "platform/store/account_store.h"
+#include "platform/os/log.h"
+#include "protocol/relay_messages.h"
+#include "protocol/suggestion.h"
 #include "roles/server/api.h"
-#include "roles/server/views.h"
+#include "roles/server/node_views.h"
 
 namespace stoker::api {
 namespace {
 
+bool is_connected(const Exchange& exchange, NodeId node) {
+  const control::State& state = exchange.services.control.state();
+  return state.cluster.contains(node) && state.connected(node);
+}
+
 Result<> get_health(Exchange& exchange) {
   TRY(exchange.services.control.stored());
-  const sched::Cluster& cluster = exchange.services.control.state().cluster;
-  if (std::ranges::none_of(cluster, [](const auto& node) { return node.second.schedulable; })) {
+  const std::optional<NodeId> own = exchange.services.accounts.own_node();
+  if (own && !is_connected(exchange, *own)) {
     return fail(ErrorCode::Unavailable, "the node has not connected yet");
   }
   exchange.responder.send({200, "ok\n", "text/plain"});
@@ -24,45 +32,131 @@ Result<> get_info(Exchange& exchange) {
 }
 
 Result<> list_nodes(Exchange& exchange) {
-  std::vector<NodeView> nodes;
-  for (const auto& [id, ledger] : exchange.services.control.state().cluster) {
-    nodes.push_back(view_of(ledger));
+  exchange.responder.send(json_response(node_views(exchange.services.control.state())));
+  return {};
+}
+
+Result<> get_node(Exchange& exchange) {
+  const std::vector<NodeView> nodes = node_views(exchange.services.control.state());
+  const auto node = std::ranges::find(nodes, exchange.arguments[0], &NodeView::name);
+  if (node == nodes.end()) {
+    return fail(ErrorCode::NotFound, "there is no node named {}; `stoker node list` shows those that exist",
+                quote(exchange.arguments[0]));
   }
-  std::ranges::sort(nodes, {}, &NodeView::name);
-  exchange.responder.send(json_response(nodes));
+  exchange.responder.send(json_response(*node));
+  return {};
+}
+
+Result<> list_gpus(Exchange& exchange) {
+  std::vector<GpuListing> gpus;
+  for (const NodeView& node : node_views(exchange.services.control.state())) {
+    for (const GpuView& view : node.gpus) {
+      const Gpu& gpu = view.gpu;
+      gpus.push_back({gpu.uuid, node.name, gpu.index, gpu.model, gpu.simulated, gpu.memory,
+                      view.memory_allocated, view.compute_allocated});
+    }
+  }
+  exchange.responder.send(json_response(gpus));
+  return {};
+}
+
+Result<> create_join_token(Exchange& exchange) {
+  const Duration life = TRY(read_join_token_request(exchange.request.body));
+  exchange.responder.send(json_response(TRY(exchange.services.accounts.add_join_token(life)), 201));
+  return {};
+}
+
+Result<> greet_agent(Exchange& exchange) {
+  exchange.responder.send(json_response(Greeting{std::string(kAgentProtocol), STOKER_VERSION}));
+  return {};
+}
+
+// A name that was asked for must be free. A host's name gets a number if it is not.
+Result<std::string> name_for(const Exchange& exchange, NodeId node) {
+  const std::optional<std::string_view> asked = exchange.request.parameter("name");
+  const std::string wanted(asked.value_or(exchange.request.parameter("host").value_or("")));
+  TRY(check_node_name(wanted));
+  std::map<NodeId, std::string> names = exchange.services.accounts.node_names();
+  for (const auto& [id, ledger] : exchange.services.control.state().cluster) {
+    names.try_emplace(id, ledger.node().name);  // once the node of a `stoker up`
+  }
+  std::set<std::string> taken;
+  for (const auto& [id, name] : names) {
+    if (id != node) {
+      taken.insert(name);
+    }
+  }
+  if (asked && taken.contains(wanted)) {
+    return fail(ErrorCode::Conflict,
+                "another node is named {}; give this one another --name, or that node's --data-dir", wanted);
+  }
+  std::string name = wanted;
+  for (int number = 2; taken.contains(name); ++number) {
+    name = fmt::format("{}-{}", wanted, number);
+  }
+  return name;
+}
+
+// A node that is away may join again, since the first answer can be lost.
+Result<> join_node(Exchange& exchange) {
+  Accounts& accounts = exchange.services.accounts;
+  TRY(accounts.check_join_token(exchange.request));
+  const NodeId node = NodeId::parse(exchange.request.parameter("node").value_or("")).value_or(NodeId{});
+  if (!node) {
+    return fail(ErrorCode::InvalidInput, "node: expected the node's id");
+  }
+  if (is_connected(exchange, node) || node == accounts.own_node()) {
+    return fail(ErrorCode::Conflict,
+                "a running node has this data folder or a copy of it; give this one an empty --data-dir");
+  }
+  Membership membership{TRY(name_for(exchange, node))};
+  membership.credential = TRY(accounts.add_node(node, membership.name));
+  log::info("node {} has joined", membership.name);
+  exchange.responder.send(json_response(membership, 201));
+  return {};
+}
+
+Result<> check_upgrade(const Exchange& exchange, std::string_view protocol) {
+  if (exchange.request.header("Upgrade") != protocol) {
+    return fail(ErrorCode::InvalidInput, "this server speaks {}; run the same version of Stoker on the node",
+                protocol);
+  }
   return {};
 }
 
 Result<> connect_node(Exchange& exchange) {
-  if (exchange.request.header("Upgrade") != kAgentProtocol) {
-    return fail(ErrorCode::InvalidInput, "this server speaks {}; run the same version of Stoker on the node",
-                kAgentProtocol);
+  TRY(check_upgrade(exchange, kAgentProtocol));
+  const std::string& name = exchange.services.accounts.node_names().at(exchange.node);
+  exchange.responder.upgrade(kAgentProtocol,
+                             [&agents = exchange.services.agents, node = exchange.node, name](Fd socket) {
+                               agents.accept(node, name, std::move(socket));
+                             });
+  return {};
+}
+
+Result<> connect_relay(Exchange& exchange) {
+  TRY(check_upgrade(exchange, kRelayProtocol));
+  exchange.responder.upgrade(kRelayProtocol,
+                             [&agents = exchange.services.agents, node = exchange.node](Fd socket) {
+                               agents.accept_relay(node, std::move(socket));
+                             });
+  return {};
+}
+
+Result<> confirm_node(Exchange& exchange) {
+  exchange.responder.send({204});
+  return {};
+}
+
+Result<> leave(Exchange& exchange) {
+  FromAgent message = TRY(exchange.body<FromAgent>());
+  auto* last = std::get_if<AgentHello>(&message);
+  if (last == nullptr) {
+    return fail(ErrorCode::InvalidInput, "the request's body: expected a hello");
   }
-  exchange.responder.upgrade(kAgentProtocol, [&agents = exchange.services.agents, node = exchange.node](
-                                                 Fd socket) { agents.accept(node, std::move(socket)); });
-  return {};
-}
-
-Result<> list_tenants(Exchange& exchange) {
-  std::vector<TenantView> tenants;
-  for (const Tenant& tenant : TRY(store::load_tenants(exchange.services.database))) {
-    tenants.push_back({tenant.name});
-  }
-  exchange.responder.send(json_response(tenants));
-  return {};
-}
-
-Result<> create_tenant(Exchange& exchange) {
-  const TenantView asked = TRY(exchange.body<TenantView>());
-  exchange.services.control.add_tenant(TRY(exchange.services.accounts.add_tenant(asked.name)));
-  exchange.responder.send(json_response(asked, 201));
-  return {};
-}
-
-Result<> create_token(Exchange& exchange) {
-  const TokenRequest asked = TRY(exchange.body<TokenRequest>());
-  std::string token = TRY(exchange.services.accounts.add_token(asked.tenant));
-  exchange.responder.send(json_response(NewToken{std::move(token)}, 201));
+  exchange.services.agents.take_leave(
+      exchange.node, exchange.services.accounts.node_names().at(exchange.node), std::move(*last));
+  exchange.responder.send({204});
   return {};
 }
 
@@ -73,10 +167,15 @@ std::vector<Rule> cluster_routes() {
       {"GET", "/healthz", Access::Anyone, get_health},
       {"GET", "/v1/info", Access::Tenant, get_info},
       {"GET", "/v1/nodes", Access::Administrator, list_nodes},
-      {"GET", "/v1/tenants", Access::Administrator, list_tenants},
-      {"POST", "/v1/tenants", Access::Administrator, create_tenant},
-      {"POST", "/v1/tokens", Access::Administrator, create_token},
+      {"GET", "/v1/nodes/{name}", Access::Administrator, get_node},
+      {"GET", "/v1/gpus", Access::Administrator, list_gpus},
+      {"POST", "/v1/join-tokens", Access::Administrator, create_join_token},
+      {"GET", "/v1/agent/server", Access::Anyone, greet_agent},
+      {"POST", "/v1/agent/join", Access::Anyone, join_node},
+      {"GET", "/v1/agent/membership", Access::Node, confirm_node},
       {"GET", "/v1/agent/stream", Access::Node, connect_node},
+      {"GET", "/v1/agent/relay", Access::Node, connect_relay},
+      {"POST", "/v1/agent/leave", Access::Node, leave},
   };
 }
 

@@ -1,13 +1,16 @@
 #include "roles/server/server.h"
 
 #include "core/control/replicas.h"
+#include "core/control/tenants.h"
 #include "core/model/source.h"
 #include "platform/os/crypto.h"
 #include "platform/os/log.h"
+#include "platform/store/account_store.h"
 #include "platform/store/control_store.h"
 #include "platform/store/log_store.h"
 #include "platform/store/migrations.h"
 #include "roles/server/api.h"
+#include "roles/server/log_writers.h"
 
 namespace stoker {
 namespace {
@@ -23,7 +26,8 @@ struct Server::State {
         blobs(options.data_dir / "blobs"),
         accounts(database, wiring.set_tokens),
         control(loop, database, [this](const control::Effects& effects) { carry_out(effects); }),
-        agents(loop, control, [this](const LogBatch& batch) { return store_logs(batch); }),
+        agents(loop, control,
+               {std::bind_front(&State::store_logs, this), wiring.add_relay_connection, wiring.node_left}),
         waiters(loop),
         stop_deadline(loop),
         services{loop, workers, database, blobs, accounts, control, agents, waiters, options.gateway_url} {}
@@ -51,7 +55,10 @@ struct Server::State {
     }
   }
 
-  Result<> store_logs(const LogBatch& batch) {
+  Result<> store_logs(NodeId node, const LogBatch& batch) {
+    if (!TRY(log_writers.may_write(node, batch.tenant, batch.owner))) {
+      return {};  // as after its owner was deleted
+    }
     TRY(store::append_log(database, batch.tenant, batch.owner, batch.sandbox, batch.lines));
     waiters.changed(batch.owner);
     return {};
@@ -61,6 +68,7 @@ struct Server::State {
   Database database;
   BlobFolder blobs;
   Accounts accounts;
+  LogWriters log_writers{database};
   ControlPlane control;
   AgentLinks agents;
   Waiters waiters;
@@ -81,13 +89,17 @@ Result<std::unique_ptr<Server>> Server::open(EventLoop& loop, Fd listener, const
   auto state = std::make_unique<State>(loop, options, std::move(wiring), std::move(database));
   TRY(state->accounts.open(options.data_dir / "admin.token"));
   const StoredState stored = TRY(store::load_state(state->database));
-  state->control.observe([&](control::Step step) { step.state = control::restore(stored, random_seed()); });
+  const SchedulerSettings settings = TRY(store::load_settings(state->database));
+  state->control.observe([&](control::Step step) {
+    step.state = control::restore(stored, random_seed());
+    control::set_settings(step, settings);
+  });
   state->http.emplace(loop, std::move(listener), kMaxBlobSize, api::handlers(state->services));
   return std::unique_ptr<Server>(new Server(std::move(state)));
 }
 
-std::string Server::add_node_credential(NodeId node) {
-  return state_->accounts.add_node_credential(node);
+Result<std::string> Server::add_own_node(NodeId node, const std::string& name) {
+  return state_->accounts.add_own_node(node, name);
 }
 
 void Server::report(Load load) {

@@ -26,6 +26,8 @@ class Server {
     std::function<void(std::unordered_map<std::string, Caller>)> set_tokens;
     std::function<void(ReplicaId, std::string cause)> replica_ended;
     std::function<void(EndpointId, std::optional<Route>)> set_route;
+    std::function<void(NodeId, Fd)> add_relay_connection;
+    std::function<void(NodeId, bool vanished)> node_left;
   };
 
   // Opens or makes the database, and tells the gateway what it holds.
@@ -33,7 +35,8 @@ class Server {
                                               Wiring wiring);
   ~Server();
 
-  std::string add_node_credential(NodeId node);
+  // The credential for an agent in this process. The server is not healthy until that has connected.
+  Result<std::string> add_own_node(NodeId node, const std::string& name);
   void report(Load load);
 
   // Has every replica stop at once and starts no more, then runs `done`, at the deadline if not before.
