@@ -80,7 +80,8 @@ struct Why {
   std::string name;
   std::string state;
   std::string reason;
-  std::vector<std::string> nodes;  // what rejected each kind of node; for running work, why each node won
+  std::vector<std::string>
+      nodes;  // what rejected each kind of node; for an endpoint that runs, why each node won
   std::vector<HolderView> holders;
   std::optional<Time> expected_start;
 };

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/control/tenants.h"
+#include "core/control/state.h"
 #include "platform/os/clock.h"
 #include "platform/os/event_loop.h"
 #include "platform/store/database.h"
@@ -16,9 +16,6 @@ class ControlPlane {
   ControlPlane(EventLoop& loop, Database& database, std::function<void(const control::Effects&)> carry_out);
 
   const control::State& state() const { return state_; }
-  void add_tenant(const Tenant& tenant) {
-    observe([&](control::Step step) { control::set_tenant(step, tenant); });
-  }
 
   // While the store refuses writes, effects are held and tried again, and this says why.
   const Result<>& stored() const { return stored_; }

@@ -22,7 +22,8 @@ Result<Job> job_in_path(Exchange& exchange) {
 
 Result<http::Response> describe_job(Services& services, TenantId tenant, JobId id, int status = 200) {
   const control::State& state = services.control.state();
-  const Job job = TRY(find_job(services, tenant, id.text()));
+  const Job* live = control::find_job(state, tenant, id);
+  const Job job = live != nullptr ? *live : TRY(find_job(services, tenant, id.text()));
   JobView view = view_of(state, job, now());
   view.spec = *job.spec;
   for (const Run& run : TRY(store::runs_of(services.database, tenant, id))) {

@@ -1,5 +1,7 @@
 #include "roles/server/job_views.h"
 
+#include <fmt/ranges.h>
+
 #include "core/control/jobs.h"
 #include "core/control/replicas.h"
 #include "roles/server/views.h"
@@ -7,7 +9,7 @@
 namespace stoker::api {
 namespace {
 
-constexpr std::size_t kMaxReplicasExplained = 20;
+constexpr std::size_t kMaxNodesNamed = 20;
 
 ArrayProgress progress_of(const ArrayTally& tally, int count, int running) {
   return {.waiting = count - running - tally.succeeded - tally.failed - tally.cancelled,
@@ -20,9 +22,7 @@ ArrayProgress progress_of(const ArrayTally& tally, int count, int running) {
 
 void add_explanation(const control::State& state, const Caller& caller, sched::Explanation explanation,
                      Why& why) {
-  if (why.reason.empty()) {
-    why.reason = std::move(explanation.summary);
-  }
+  why.reason = std::move(explanation.summary);
   why.nodes = std::move(explanation.nodes);
   why.expected_start = explanation.expected_start;
   for (const sched::Holding& holding : explanation.holders) {
@@ -30,6 +30,36 @@ void add_explanation(const control::State& state, const Caller& caller, sched::E
     why.holders.push_back({may_know ? state.tenants.at(holding.tenant).name : "",
                            may_know ? holding.name : "", holding.gpus, holding.why_it_stays});
   }
+}
+
+// "it runs on n1, n2: rack a was the tightest place that held all its workers"
+std::string why_there(const control::State& state, sched::WorkId work, const std::set<NodeId>& nodes,
+                      Time now) {
+  std::set<std::string> names;
+  for (const NodeId node : nodes) {
+    if (names.size() < kMaxNodesNamed) {
+      names.insert(state.cluster.at(node).node().name);
+    }
+  }
+  return fmt::format("it runs on {}{}: {}", fmt::join(names, ", "),
+                     names.size() < nodes.size() ? " and others" : "", state.scheduler.reason(work, now));
+}
+
+std::string joined(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : fmt::format("{}; {}", first, second);
+}
+
+void add_work(const control::State& state, const Caller& caller, sched::WorkId work, Time now, Why& why) {
+  const std::optional<Run>& run = state.jobs.at(JobId{work.value}).run;
+  if (!run) {
+    add_explanation(state, caller, state.scheduler.explain(work, now), why);
+    return;
+  }
+  std::set<NodeId> nodes;
+  for (const Worker& worker : run->workers) {
+    nodes.insert(worker.node);
+  }
+  why.reason = joined(why.reason, why_there(state, work, nodes, now));
 }
 
 }  // namespace
@@ -84,11 +114,7 @@ Why why_of(const control::State& state, const Caller& caller, const Job& job, Ti
   if (control::find_job(state, job.tenant, job.id) == nullptr) {
     why.reason = why.reason.empty() ? "it has ended" : why.reason;
   } else if (const std::optional<sched::WorkId> work = control::work_behind(state, job)) {
-    sched::Explanation explanation = state.scheduler.explain(*work, now);
-    if (view.state == JobState::Running && !why.reason.empty() && why.reason != explanation.summary) {
-      why.reason += "; " + explanation.summary;
-    }
-    add_explanation(state, caller, std::move(explanation), why);
+    add_work(state, caller, *work, now, why);
   }
   return why;
 }
@@ -100,18 +126,18 @@ Why why_of(const control::State& state, const Caller& caller, const control::End
   if (!control.wants.empty()) {
     const ReplicaId wanted = control.wants.begin()->second.replicas.front();
     add_explanation(state, caller, state.scheduler.explain(control::as_work(wanted), now), why);
+    why.reason = condition == EndpointState::Failing ? joined(reason, why.reason) : why.reason;
     return why;
   }
   for (const Replica* replica : control.replicas_oldest_first()) {
-    if (control::takes_or_will_take_calls(*replica) && why.nodes.size() < kMaxReplicasExplained) {
-      const std::string won = state.scheduler.explain(control::as_work(replica->id), now).summary;
-      why.reason = why.reason.empty() ? won : why.reason;
-      why.nodes.push_back(fmt::format("replica {}: {}", replica->id, won));
+    if (control::takes_or_will_take_calls(*replica) && why.nodes.size() < kMaxNodesNamed) {
+      const std::string there = why_there(state, control::as_work(replica->id), {replica->node}, now);
+      why.reason = why.nodes.empty() ? joined(why.reason, there) : why.reason;
+      why.nodes.push_back(fmt::format("replica {}: {}", replica->id, there));
     }
   }
   if (condition == EndpointState::Idle) {
-    why.reason = fmt::format("it is at zero replicas, and the next call starts one{}{}",
-                             reason.empty() ? "" : "; ", reason);
+    why.reason = joined("it is at zero replicas, and the next call starts one", reason);
   }
   return why;
 }
