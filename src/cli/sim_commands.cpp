@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/unit_text.h"
 #include "cli/command.h"
+#include "cli/sim_scenario.h"
 #include "cli/sim_traces.h"
 #include "core/model/node.h"
 #include "protocol/suggestion.h"
@@ -44,6 +45,16 @@ void add_output_flags(const Definition<Options>& definition) {
   definition.command.option("--report", "FILE.html", definition.options.report,
                             "Also write a page of charts");
   definition.add_json_flag();
+}
+
+void add_scenario(const Command& group) {
+  const auto scenario = group.define(run_sim_scenario, "scenario", "Run a file of nodes, tenants and jobs",
+                                     "stoker sim scenario cluster.yaml --report cluster.html\n"
+                                     "stoker sim scenario cluster.yaml --add-nodes 2x8xH100-80GB");
+  scenario.command.argument("FILE", scenario.options.file, "A scenario in YAML or JSON");
+  scenario.command.option("--add-nodes", "NxKIND", scenario.options.add_nodes,
+                          "Show what more nodes would change: 2x8xH100-80GB, or 2xNODE for two like it");
+  add_output_flags(scenario);
 }
 
 void add_pack(const Command& group) {
@@ -92,9 +103,14 @@ void add_jobs(const Command& group) {
 
 void add_sim_commands(const Command& root) {
   const Command group = root.group("sim", "Run the scheduler on a virtual clock",
-                                   "stoker sim pack --nodes nodes.csv --pods pods.csv");
+                                   "stoker sim export > cluster.yaml\nstoker sim scenario cluster.yaml");
+  add_scenario(group);
   add_pack(group);
   add_jobs(group);
+  group
+      .define(run_sim_export, "export", "Print the live cluster as a scenario",
+              "stoker sim export > cluster.yaml")
+      .add_json_flag();
 }
 
 }  // namespace stoker::cli

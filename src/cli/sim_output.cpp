@@ -8,8 +8,6 @@
 namespace stoker::cli {
 namespace {
 
-constexpr Bytes kMaxInputSize = mebibytes(256);
-
 std::string to_plain_text(const sim::Report& report) {
   std::vector<std::string> parts;
   for (const sim::Section& section : report.sections) {
@@ -29,7 +27,7 @@ std::string to_plain_text(const sim::Report& report) {
 }  // namespace
 
 Result<std::string> read_sim_input(const Path& path) {
-  Result<std::string> bytes = read_file(path, kMaxInputSize);
+  Result<std::string> bytes = read_file(path, kMaxSimInputSize);
   if (!bytes) {
     bytes.error().code = ErrorCode::InvalidInput;
   }

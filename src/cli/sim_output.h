@@ -7,6 +7,8 @@
 
 namespace stoker::cli {
 
+constexpr Bytes kMaxSimInputSize = mebibytes(256);
+
 // What every simulation's command has.
 struct SimOptions {
   bool json = false;

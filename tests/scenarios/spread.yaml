@@ -1,0 +1,8 @@
+settings:
+  pools: {default: {strategy: spread}}
+nodes:
+  - {name: n, count: 4, gpus: 4xA100-80GB}
+jobs:
+  - {name: small, count: 4, every: 1m, gpu: 1}
+expect:
+  - {name: small-*, state: running, node_count: 4}
