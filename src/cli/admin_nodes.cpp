@@ -20,7 +20,7 @@ std::string joined(const std::vector<std::string>& parts) {
   return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, ","));
 }
 
-std::string model_of(const Gpu& gpu) {
+std::string model_of(const auto& gpu) {
   return gpu.simulated ? gpu.model + " (simulated)" : gpu.model;
 }
 
@@ -62,15 +62,12 @@ std::string cpu_of(const api::NodeView& node) {
   return fmt::format("{} of {}", to_text(node.cpu_reserved), to_text(node.cpu));
 }
 
-std::string gpu_table(std::span<const api::NodeView> nodes) {
-  Rows rows{{"NODE", "GPU", "MODEL", "MEMORY ALLOCATED", "COMPUTE ALLOCATED", "UUID"}};
-  for (const api::NodeView& node : nodes) {
-    for (const api::GpuView& view : node.gpus) {
-      rows.push_back({node.connected ? node.name : node.name + " (disconnected)",
-                      std::to_string(view.gpu.index), model_of(view.gpu),
-                      part_of(view.memory_allocated, view.gpu.memory), to_text(view.compute_allocated),
-                      view.gpu.uuid});
-    }
+std::string gpu_table(const std::vector<api::GpuListing>& gpus) {
+  Rows rows{{"NODE", "GPU", "MODEL", "MEMORY ALLOCATED", "COMPUTE ALLOCATED", "HELD BY"}};
+  for (const api::GpuListing& gpu : gpus) {
+    rows.push_back({gpu.node, std::to_string(gpu.index), model_of(gpu),
+                    part_of(gpu.memory_allocated, gpu.memory), to_text(gpu.compute_allocated),
+                    joined(gpu.holders)});
   }
   return table(rows);
 }
@@ -112,7 +109,9 @@ Result<> run_node_get(const NamedOptions& options) {
                                      {"Memory reserved:", part_of(node.memory_reserved, node.memory)},
                                      {"RDMA:", node.rdma ? "yes" : "no"},
                                      {"GPUs:", models_of(node)}});
-  return print_result(node.gpus.empty() ? summary : summary + "\n\n" + gpu_table({&node, 1}));
+  auto gpus = TRY(parse<std::vector<api::GpuListing>>(TRY(ask_server("GET", "/v1/gpus"))));
+  std::erase_if(gpus, [&](const api::GpuListing& gpu) { return gpu.node != node.name; });
+  return print_result(gpus.empty() ? summary : summary + "\n\n" + gpu_table(gpus));
 }
 
 Result<> run_node_join_token(const JoinTokenOptions& options) {
@@ -130,16 +129,17 @@ Result<> run_node_join_token(const JoinTokenOptions& options) {
 }
 
 Result<> run_gpu_list(const NamedOptions& options) {
+  const std::string answer = TRY(ask_server("GET", "/v1/gpus"));
+  const auto gpus = TRY(parse<std::vector<api::GpuListing>>(answer));
   if (options.json) {
-    return print_json(TRY(ask_server("GET", "/v1/gpus")));
+    return print_json(answer);
   }
-  const auto nodes = TRY(parse<std::vector<api::NodeView>>(TRY(ask_server("GET", "/v1/nodes"))));
-  if (std::ranges::all_of(nodes, [](const api::NodeView& node) { return node.gpus.empty(); })) {
+  if (gpus.empty()) {
     print_progress(
         "No node has a GPU. To try Stoker without one, start a node with --simulate-gpus 2xA100-80GB");
     return {};
   }
-  return print_result(gpu_table(nodes));
+  return print_result(gpu_table(gpus));
 }
 
 }  // namespace stoker::cli

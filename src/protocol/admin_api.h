@@ -57,6 +57,7 @@ struct GpuListing {
   Bytes memory;
   Bytes memory_allocated;
   MilliGpu compute_allocated;
+  std::vector<std::string> holders;  // as TENANT/NAME, once for each replica or worker
 };
 
 // The rest are what people write, so amounts are as in a spec: 0.5 GPUs, "90s". An unknown field is refused,

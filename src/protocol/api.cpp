@@ -33,7 +33,8 @@ BOOST_DESCRIBE_STRUCT(NodeView, (),
                       (name, connected, cpu, cpu_reserved, memory, memory_reserved, gpus, pool, labels,
                        address, rdma))
 BOOST_DESCRIBE_STRUCT(GpuListing, (),
-                      (id, node, index, model, simulated, memory, memory_allocated, compute_allocated))
+                      (id, node, index, model, simulated, memory, memory_allocated, compute_allocated,
+                       holders))
 BOOST_DESCRIBE_STRUCT(TokenView, (), (id, tenant, administrator, created))
 BOOST_DESCRIBE_STRUCT(NewToken, (), (token, id, tenant))
 BOOST_DESCRIBE_STRUCT(JoinToken, (), (token, expires))

@@ -8,6 +8,7 @@ from workloads import deploy_server, error_of
 
 from harness.cluster import Cluster
 from harness.instance import checked
+from harness.waiting import wait_until_equal
 
 
 @pytest.fixture(scope="module")
@@ -140,12 +141,40 @@ def test_only_the_administrator_administers(instance):
 def test_lists_show_what_is_allocated(stoker):
     deploy_server(stoker, "web", gpu=0.25)
 
-    assert sorted(gpu["compute_allocated"] for gpu in as_json(stoker, "gpu", "list")) == [0, 250]
+    allocated = [(gpu["compute_allocated"], gpu["holders"]) for gpu in as_json(stoker, "gpu", "list")]
+    assert sorted(allocated) == [(0, []), (250, ["default/web"])]
     assert listed(stoker, "default", "tenant", "list").items() >= {"allocated": 0.25, "waiting": 0}.items()
     assert "A100-80GB (simulated)" in stoker.cli("gpu", "list").stdout
     assert "2xA100-80GB (simulated)" in stoker.cli("node", "list").stdout
     assert "127.0.0.1" in stoker.cli("node", "get", "solo").stdout
     assert listed(stoker, "lab", "pool", "list")["gpus"] == 2
+
+
+def test_a_limit_holds_a_job_back_until_it_is_raised(stoker, instance, tmp_path):
+    def use():
+        row = listed(stoker, "capped", "tenant", "list")
+        return row["allocated"], row["waiting"]
+
+    capped = instance.add_tenant("capped")
+    stoker.cli("tenant", "set", "capped", "--limit", "1")
+    for name in ("first", "second"):
+        spec = {"kind": "Job", "name": name, "command": ["sleep", "infinity"], "gpu": 1}
+        (tmp_path / "job.json").write_text(json.dumps(spec))
+        capped.cli("submit", tmp_path / "job.json")
+    wait_until_equal(use, (1, 1))
+    assert "job" in stoker.cli("tenant", "delete", "capped", status=1).stderr
+
+    stoker.cli("tenant", "set", "capped", "--limit", "none")
+
+    wait_until_equal(use, (2, 0))
+    assert sorted(gpu["holders"] for gpu in as_json(stoker, "gpu", "list")) == [
+        ["capped/first"],
+        ["capped/second"],
+    ]
+    for name in ("first", "second"):
+        capped.cli("job", "cancel", name)
+    wait_until_equal(use, (0, 0))
+    stoker.cli("tenant", "delete", "capped")
 
 
 def test_bad_settings_are_refused_by_field(stoker):

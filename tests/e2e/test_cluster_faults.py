@@ -1,5 +1,6 @@
 """Servers and agents that stop, die or fall silent."""
 
+import json
 import signal
 
 import pytest
@@ -8,6 +9,7 @@ from workloads import deploy_server, error_of, release, tier_of
 from harness.cluster import Cluster
 from harness.footprint import is_running
 from harness.instance import checked
+from harness.waiting import wait_until_equal
 
 
 @pytest.fixture
@@ -85,6 +87,19 @@ def test_ctrl_c_on_an_agent_gives_its_work_to_the_others(cluster):
     assert "node node was stopped" in stoker.endpoint("web")["exits"][0]["exit"]["message"]
     checked(stoker.call("web"))
     assert stoker.only_replica("web")["node"] == "other"
+
+
+def test_ctrl_c_on_an_agent_moves_its_job_and_costs_it_no_retry(cluster, tmp_path):
+    stoker = cluster.admin
+    spec = {"kind": "Job", "name": "long", "command": ["sh", "-c", "echo began; exec sleep infinity"]}
+    (tmp_path / "job.json").write_text(json.dumps(spec))
+    stoker.cli("submit", tmp_path / "job.json")
+    stoker.wait_for_log("long", "began")
+    cluster.add_agent("other")
+
+    assert cluster.agents[0].stop() == 0
+
+    wait_until_equal(lambda: stoker.logs("long").count("began"), 2)
 
 
 def test_both_sides_notice_a_cut_cable(launcher, background):

@@ -131,3 +131,19 @@ def test_an_agent_joins_an_up_and_reports_where_it_is(launcher):
     )
     assert (guest["address"], guest["pool"]) == (agent.host.address, "spot")
     assert guest["labels"] == {"rack": "b", "zone": ""}
+
+
+def test_an_up_becomes_a_server_and_an_agent_that_share_its_folder(launcher):
+    cluster = Cluster(launcher, command="up")
+    deploy_server(cluster.admin, "web")
+    replica = cluster.admin.only_replica("web")
+    assert cluster.server.stop(signal.SIGTERM) == 0
+
+    cluster.server.arguments[0] = "server"
+    cluster.server.start()
+    agent = cluster.create_agent(None, "--token", cluster.join_token())
+    agent.arguments[agent.arguments.index("--data-dir") + 1] = str(cluster.server.data_dir)
+    agent.start()
+
+    assert cluster.admin.result("web")["replica"] == replica["id"]
+    assert node_names(cluster) == [replica["node"]]

@@ -48,15 +48,7 @@ Result<> get_node(Exchange& exchange) {
 }
 
 Result<> list_gpus(Exchange& exchange) {
-  std::vector<GpuListing> gpus;
-  for (const NodeView& node : node_views(exchange.services.control.state())) {
-    for (const GpuView& view : node.gpus) {
-      const Gpu& gpu = view.gpu;
-      gpus.push_back({gpu.uuid, node.name, gpu.index, gpu.model, gpu.simulated, gpu.memory,
-                      view.memory_allocated, view.compute_allocated});
-    }
-  }
-  exchange.responder.send(json_response(gpus));
+  exchange.responder.send(json_response(gpu_listings(exchange.services.control.state())));
   return {};
 }
 
