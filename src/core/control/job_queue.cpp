@@ -23,6 +23,8 @@ void count_in_array(Step step, const Job& element, int index) {
   JobControl& array = step.state.jobs.at(element.array);
   ArrayTally& tally = array.job.tally.value();
   array.elements.erase(index);
+  array.job.evictions += element.evictions;
+  array.job.failures += element.failures;
   step.state.changed_arrays.insert(element.array);
   if (element.state != JobState::Failed) {
     ++(element.state == JobState::Succeeded ? tally.succeeded : tally.cancelled);

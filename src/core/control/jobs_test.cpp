@@ -113,6 +113,20 @@ TEST_F(Jobs, AFailureRunsDownItsChainAndFailsLaterComersToo) {
   EXPECT_THAT(state.jobs, IsEmpty());
 }
 
+TEST_F(Jobs, AChainMayBeLongerThanTheStackIsDeep) {
+  const JobId first = submit(job_spec("link"));
+  JobSpec link = job_spec("link");
+  link.after = {"link"};
+  Predecessor last{first};
+  happen([&](Step step) {
+    for (int i = 0; i < 20'000; ++i) {
+      last.id = control::submit(step, kAda, link, {&last, 1}).value();
+    }
+  });
+  end_workers(first, ExitKind::Crashed);
+  EXPECT_EQ(state_of(last.id), JobState::Failed);
+}
+
 // HAMi 812
 TEST_F(Jobs, OneSubmittedWhileTheOnlyNodeIsDownRunsWhenItReturns) {
   disconnect(n1_.id);
