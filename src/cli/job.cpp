@@ -29,8 +29,7 @@ Result<> run_job_list(const JobListOptions& options) {
   }
   std::string url = fmt::format("/v1/jobs?limit={}", limit);
   if (options.state) {
-    url += "&state=" +
-           enum_name(TRY(enum_from_name<api::JobPhase>(to_lower(*options.state)).context("--state")));
+    url += "&state=" + enum_name(TRY(enum_from_name<JobState>(to_lower(*options.state)).context("--state")));
   }
   ApiClient server = TRY(ApiClient::from_settings());
   const std::string body = TRY(server.fetch({.url = url}));

@@ -12,7 +12,6 @@
 namespace stoker::cli {
 namespace {
 
-using api::JobPhase;
 using Rows = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t kMaxNodesNamed = 4;
@@ -65,13 +64,13 @@ std::string describe(const api::ArrayProgress& array) {
 
 // What it waits for, where it runs, or why it ended.
 std::string detail_of(const api::JobView& job) {
+  if (job.array && (job.state == JobState::Running || job.reason.empty())) {
+    return describe(*job.array);
+  }
   if (!job.reason.empty()) {
     return job.reason;
   }
-  if (job.array) {
-    return describe(*job.array);
-  }
-  return job.state == JobPhase::Running && !job.runs.empty() ? "on " + nodes_of(job.runs.back()) : "";
+  return job.state == JobState::Running && !job.runs.empty() ? "on " + nodes_of(job.runs.back()) : "";
 }
 
 std::string outcome_of(const api::WorkerView& worker) {
@@ -147,10 +146,11 @@ std::string status_of(const api::JobView& job) {
 }
 
 std::string describe(const std::vector<api::JobView>& jobs, Time now) {
-  Rows rows{{"NAME", "ID", "STATE", "WORKERS", "EACH WITH", "PRIORITY", "AGE", "DETAIL"}};
+  Rows rows{{"NAME", "ID", "STATE", "WORKERS", "GPUS EACH", "PRIORITY", "AGE", "DETAIL"}};
   for (const api::JobView& job : jobs) {
-    rows.push_back({job.name, job.id.text(), enum_name(job.state), std::to_string(job.workers), job.gpu,
-                    std::to_string(job.priority), span(job.created, now), detail_of(job)});
+    rows.push_back({job.name, job.id.text(), enum_name(job.state), std::to_string(job.workers),
+                    job.gpu.empty() ? "-" : job.gpu, std::to_string(job.priority), span(job.created, now),
+                    detail_of(job)});
   }
   return table(rows);
 }

@@ -75,6 +75,9 @@ Result<> run_logs(const LogsOptions& options) {
   TRY(check_job_reference(options.name));
   ApiClient server = TRY(ApiClient::from_settings());
   const Log log = TRY(find_log(server, options.name));
+  if (log.job && log.job->array) {
+    print_progress(fmt::format("{0} is an array. For an element's output: stoker logs {0}.0", log.job->name));
+  }
   const bool as_array = options.json && !options.follow;
 
   std::vector<std::string> array;

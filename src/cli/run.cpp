@@ -13,12 +13,14 @@
 #include "cli/job_text.h"
 #include "cli/job_watch.h"
 #include "cli/spec_input.h"
+#include "platform/os/clock.h"
 #include "protocol/spec_job.h"
 #include "protocol/suggestion.h"
 
 namespace stoker::cli {
 namespace {
 
+constexpr Duration kReasonInterval = 10s;
 constexpr int kKilledBySignal = 128;  // plus the signal, as shells report it
 
 Result<doc::Value> command_of(const std::vector<std::string>& words) {
@@ -139,7 +141,7 @@ class Foreground {
     for (const LogLine& line : lines) {
       const bool is_worker = line.origin.starts_with("worker-");
       if (line.stream == LogStream::Stoker || !is_worker) {
-        print_progress("  " + line.text);
+        print_progress(fmt::format("{}: {}", is_gang_ || !is_worker ? line.origin : "stoker", line.text));
       } else if (output_) {
         const std::string prefix = is_gang_ ? fmt::format("[{}] ", cut(line.origin, '-').second) : "";
         output_ = (line.stream == LogStream::Stdout ? out_ : err_).write(prefix + line.text + "\n");
@@ -157,10 +159,20 @@ class Foreground {
       cancelled_ = true;
       print_progress(fmt::format("Cancelling {} ({})", job.name, job.id));
       TRY(act_on_job(server_, path_of(job), "cancel"));
-    } else if (std::exchange(shown_, status_of(job)) != status_of(job)) {
-      print_progress(shown_);
+    } else if (job.state == JobState::Waiting) {
+      show_wait(job);
     }
     return {};
+  }
+
+  // The log tells of every other state. A reason may hold a countdown, so not each of its changes is news.
+  void show_wait(const api::JobView& job) {
+    const bool is_due = job.version != version_shown_ || now() - time_shown_ >= kReasonInterval;
+    if (is_due && std::exchange(shown_, status_of(job)) != status_of(job)) {
+      print_progress(shown_);
+      version_shown_ = job.version;
+      time_shown_ = now();
+    }
   }
 
   ApiClient& server_;
@@ -169,6 +181,8 @@ class Foreground {
   BodyPrinter err_;
   Result<> output_;
   std::string shown_;
+  std::int64_t version_shown_ = 0;
+  Time time_shown_;
   bool cancelled_ = false;
 };
 
@@ -189,14 +203,13 @@ Result<int> run_to_its_end(const RunOptions& options) {
   if (options.json) {
     TRY(print_json(to_json(job)));
   }
-  if (job.state == api::JobPhase::Succeeded) {
+  if (job.state == JobState::Succeeded) {
     return 0;
   }
-  print_progress("stoker: " + status_of(job));
   if (caught_signal != 0) {
     return kKilledBySignal + caught_signal;
   }
-  return job.state == api::JobPhase::Failed ? std::max(job.exit_code.value_or(1), 1) : 1;
+  return job.state == JobState::Failed ? std::max(job.exit_code.value_or(1), 1) : 1;
 }
 
 }  // namespace

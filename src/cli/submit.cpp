@@ -71,8 +71,11 @@ Result<> submit_in_order(ApiClient& server, const Jobs& jobs, const SubmitOption
 
 Result<> wait_for_all(ApiClient& server, std::vector<api::JobView>& jobs) {
   for (api::JobView& job : jobs) {
-    const auto show = [shown = status_of(job)](const api::JobView& changed) mutable {
-      if (!has_ended(changed) && std::exchange(shown, status_of(changed)) != status_of(changed)) {
+    ProgressLine progress;
+    const auto show = [&progress, shown = status_of(job)](const api::JobView& changed) mutable {
+      if (changed.array) {
+        progress.show(status_of(changed));
+      } else if (!has_ended(changed) && std::exchange(shown, status_of(changed)) != status_of(changed)) {
         print_progress(shown);
       }
     };
@@ -84,7 +87,7 @@ Result<> wait_for_all(ApiClient& server, std::vector<api::JobView>& jobs) {
 Result<> tell_outcomes(const std::vector<api::JobView>& jobs, bool json) {
   Result<> result;
   for (const api::JobView& job : jobs) {
-    if (has_ended(job) && job.state != api::JobPhase::Succeeded) {
+    if (has_ended(job) && job.state != JobState::Succeeded) {
       print_progress(fmt::format("stoker: {}\nSee: stoker job get {}", status_of(job), job.id));
       result = silent_failure();
     } else if (has_ended(job) && !json) {
