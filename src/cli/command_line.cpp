@@ -68,6 +68,9 @@ std::vector<std::string> hand_over_command(CLI::App& root, std::vector<std::stri
   const auto dashes = std::ranges::find(words, "--");
   for (CLI::App* command : root.get_subcommands(nullptr)) {
     CLI::Option* option = command->get_option_no_throw("CMD");
+    if (option != nullptr) {
+      option->allow_extra_args(false);
+    }
     if (option != nullptr && dashes != words.end() && command->get_name() == words.front()) {
       option->add_result(std::vector(dashes + 1, words.end()));
       return {words.begin(), dashes};

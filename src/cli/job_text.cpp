@@ -142,7 +142,9 @@ std::string status_of(const api::JobView& job) {
   const std::string detail = detail_of(job);
   const bool continues = job.reason.empty() && !job.array;
   const std::string start = sentence(job.name, enum_name(job.state));
-  return detail.empty() ? start : fmt::format("{}{} {}", start, continues ? "" : ":", detail);
+  return detail.empty() || detail == "it was cancelled"
+             ? start
+             : fmt::format("{}{} {}", start, continues ? "" : ":", detail);
 }
 
 std::string describe(const std::vector<api::JobView>& jobs, Time now) {
