@@ -156,7 +156,7 @@ TEST_F(CommandLineTest, BadUsageExitsWithTwoAndSuggests) {
            {{}, "Usage: stoker"},
            {{"endpoint"}, "Usage: stoker endpoint"},
            {{"depoly", "app.py"}, "did you mean deploy?"},
-           {{"cool"}, "did you mean endpoint cool?"},
+           {{"suspend"}, "did you mean job suspend?"},
            {{"endpoint", "lsit"}, "did you mean list?"},
            {{"deploy", "app.py", "--dryrun"}, "did you mean --dry-run?"},
            {{"deploy"}, "FILE is required"},
