@@ -17,7 +17,7 @@ files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1
 CXX_FILES = $(call files,'*.cpp' '*.h' '*.c')
 SHELL_FILES = $(call files,'*.sh' .ci/run)
 
-.PHONY: build run test test-unit test-e2e test-vm lint format bench clean
+.PHONY: build run test test-unit test-e2e test-vm lint format bench bench-scheduler clean
 .PHONY: configure-tests build-tests test-assets lint-tools
 .NOTPARALLEL:
 
@@ -63,10 +63,18 @@ format: lint-tools
 	$(PYTHON) -m ruff check --fix-only --quiet
 	$(PYTHON) -m ruff format
 
-bench: build test-assets
+bench: build test-assets bench-scheduler
 	@scripts/packages.sh run test bench
 	PYTHONPATH=tests $(PYTHON) bench/start.py $(BENCH_ARGS)
 	$(PYTHON) bench/gateway.py build/stoker
+
+bench-scheduler: build
+	@scripts/packages.sh run test
+	@scripts/python-tools.sh "$(TOOLS)" test
+	@scripts/kubernetes.sh "$(CACHE)"
+	PYTHONPATH=tests $(PYTHON) bench/packing.py
+	PYTHONPATH=tests $(PYTHON) bench/jobs.py
+	PYTHONPATH=tests $(PYTHON) bench/decisions.py "$(CACHE)/kubernetes/bin"
 
 clean:
 	rm -rf build
