@@ -62,7 +62,8 @@ class Reader {
 
   Result<Scenario> read(const Input& input) {
     if (input.value.kind != doc::Kind::Mapping) {
-      return input.refuse("a scenario is a mapping, with lists of nodes and jobs");
+      return input.refuse(
+          "a scenario is a mapping, like \"nodes: [...]\", with a plain space after each colon");
     }
     doc::Fields fields{doc::field("until", scenario_.until, doc::maybe(time_format())),
                        doc::field("settings", scenario_.settings, {read_settings, write_settings})};
@@ -257,7 +258,7 @@ Result<Scenario> read(std::string_view bytes, std::string_view file, const GpuMa
   if (documents.empty()) {
     return fail(ErrorCode::InvalidInput, "{}: it is empty; a scenario has lists of nodes and jobs", file);
   }
-  if (documents.size() > 1) {
+  if (documents.size() > 1 && documents.front().kind == doc::Kind::Mapping) {
     return Input{documents[1]}.refuse(
         "a file holds one scenario; remove the --- before this, or split the file");
   }
