@@ -62,7 +62,7 @@ def any_shares(draw: random.Random) -> Request:
 
 
 def training(draw: random.Random) -> Request:
-    return sized(draw, draw.choice([0.3, 1, 1, 1, 2, 2, 3, 4, 6, 8]), 13, 128)
+    return sized(draw, draw.choice([0.3, 1, 1, 1, 2, 2, 3, 4, 6, 8]), 9, 128)
 
 
 def memory_bound(draw: random.Random) -> Request:
@@ -70,7 +70,7 @@ def memory_bound(draw: random.Random) -> Request:
 
 
 def cpu_bound(draw: random.Random) -> Request:
-    return sized(draw, draw.choice([0, 0, 0.35, 0.5, 1, 1, 4]), draw.choice([6, 24]), 32)
+    return sized(draw, draw.choice([0, 0, 0.35, 0.5, 1, 1, 4]), draw.choice([8, 18]), 32)
 
 
 def choosy(draw: random.Random) -> Request:
