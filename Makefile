@@ -67,6 +67,7 @@ bench: build test-assets bench-scheduler
 	@scripts/packages.sh run test bench
 	PYTHONPATH=tests $(PYTHON) bench/start.py $(BENCH_ARGS)
 	$(PYTHON) bench/gateway.py build/stoker
+	$(PYTHON) bench/gang_network.py
 
 bench-scheduler: build
 	@scripts/packages.sh run test

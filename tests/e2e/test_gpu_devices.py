@@ -16,14 +16,17 @@ import pytest
 from workloads import deploy_python, deploy_server, run_in, run_python_in, tier_of
 
 from harness.instance import checked
-from harness.paths import BUILD
+from harness.jobs import Jobs
+from harness.paths import BUILD, PYTHON
 
 pytestmark = pytest.mark.kernel
 
 LOCAL_USE_MAJORS = range(60, 64)
 MINORS = {"nvidia0": 0, "nvidia1": 1, "nvidiactl": 255, "nvidia-uvm": 128}
+RDMA_MINORS = {"infiniband/uverbs0": 192, "infiniband/rdma_cm": 58, "infiniband/umad0": 64}
 # On real machines a GPU's index and its device number often differ.
 MINOR_OF_INDEX = [1, 0]
+FIRST_PCI_BUS = 0x1A
 ORDINARY_NODES = "null zero full random urandom tty ptmx fd"
 
 
@@ -43,7 +46,7 @@ def try_gpu_nodes():
 
 @pytest.fixture(scope="module")
 def fake_dev():
-    """Covers /dev, in this run's mount namespace alone, with one that has two GPUs."""
+    """Covers /dev, in this run's mount namespace alone, with one that has two GPUs and an RDMA adapter."""
     taken = {
         int(major) for major in re.findall(r"^ *(\d+) ", Path("/proc/devices").read_text(), re.MULTILINE)
     }
@@ -57,7 +60,8 @@ def fake_dev():
         mount --no-mtab --move {folder} /dev
     """
     subprocess.run(["sh", "-ec", script], check=True)
-    for name, minor in MINORS.items():
+    os.mkdir("/dev/infiniband")
+    for name, minor in (MINORS | RDMA_MINORS).items():
         os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(major, minor))
         os.chmod(f"/dev/{name}", 0o666)
     yield
@@ -65,8 +69,27 @@ def fake_dev():
 
 
 @pytest.fixture(scope="module")
-def module_launcher(fake_dev, module_launcher):
-    """The launcher must not take the fake /dev for something that Stoker left behind."""
+def cpus_by_socket():
+    """Covers parts of /sys, in this run's mount namespace alone, with two sockets that each have a GPU."""
+    first, *rest = sorted(os.sched_getaffinity(0))
+    sockets = [{first}, set(rest)]
+    nodes, cards = Path("/sys/devices/system/node"), Path("/sys/bus/pci/devices")
+    for folder in (nodes, cards):
+        subprocess.run(["mount", "--no-mtab", "--types", "tmpfs", "fake", folder], check=True)
+    for number, cpus in enumerate(sockets):
+        node, card = nodes / f"node{number}", cards / f"0000:{FIRST_PCI_BUS + number:02x}:00.0"
+        node.mkdir()
+        (node / "cpulist").write_text(",".join(map(str, cpus)))
+        (node / "meminfo").write_text(f"Node {number} MemTotal: 1048576 kB")
+        card.mkdir()
+        (card / "numa_node").write_text(str(number))
+    yield sockets
+    subprocess.run(["umount", "--lazy", nodes, cards], check=True)
+
+
+@pytest.fixture(scope="module")
+def module_launcher(fake_dev, cpus_by_socket, module_launcher):
+    """The launcher must not take these fakes for something that Stoker left behind."""
     return module_launcher
 
 
@@ -137,3 +160,49 @@ def test_a_forked_replica_opens_the_gpu_that_it_was_given_and_not_the_templates(
     assert tier_of(response) == "fork"
     assert replica["allocation"]["gpus"] != first_gpus
     assert response.json() == outcomes_granted_to(replica)
+
+
+def test_only_a_worker_that_asks_for_rdma_opens_the_adapter(stoker):
+    jobs = Jobs(stoker)
+    script = f"""
+import errno, os
+for name in {list(RDMA_MINORS)}:
+    try:
+        os.open("/dev/" + name, os.O_RDWR)
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+    for name, rdma in (("asks", True), ("plain", False)):
+        jobs.submit(name, [PYTHON, "-c", script], rdma=rdma)
+        jobs.wait_for_state(name, "succeeded")
+
+    assert jobs.output("asks") == ["ENXIO", "ENXIO", "ENOENT"]
+    assert jobs.output("plain") == ["ENOENT"] * 3
+
+
+def test_workers_run_on_the_cpus_beside_their_gpus_if_they_fit_there(stoker, cpus_by_socket):
+    jobs = Jobs(stoker)
+
+    def cpus_by_gpu(name, memory):
+        jobs.start(name, workers=2, gpu=1, cpu=0.5, memory=memory)
+        pids = jobs.pids(name)
+        (run,) = jobs.get(name)["runs"]
+        found = {worker["gpus"][0]: os.sched_getaffinity(pids[worker["rank"]]) for worker in run["workers"]}
+        jobs.cancel_all()
+        return [found[0], found[1]]
+
+    assert cpus_by_gpu("small", "256Mi") == cpus_by_socket
+    assert cpus_by_gpu("large", "1025Mi") == [os.sched_getaffinity(0)] * 2
+
+
+def test_a_forked_replica_moves_to_the_cpus_beside_its_own_gpu(stoker, cpus_by_socket):
+    deploy_python(stoker, "import stoker\n@stoker.function(gpu=1, cpu=0.5, memory='256Mi')\ndef idle(): pass")
+    (templates_gpu,) = stoker.only_replica("idle")["allocation"]["gpus"]
+    stoker.cool("idle", "fork")
+    deploy_server(stoker, "squatter", gpu=1)
+
+    assert tier_of(stoker.call("idle")) == "fork"
+
+    assert (
+        os.sched_getaffinity(stoker.only_replica("idle")["pid"]) == cpus_by_socket[1 - templates_gpu["index"]]
+    )

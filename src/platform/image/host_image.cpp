@@ -13,10 +13,10 @@ constexpr std::array kSystemFolders{"/usr", "/bin", "/sbin", "/lib", "/lib32", "
 constexpr std::array kOwnFolders{"",    "app", "etc",       "etc/ssl",     "home",
                                  "mnt", "opt", "root",      "root/.cache", "run",
                                  "srv", "var", "var/cache", "var/lib",     "var/log"};
-constexpr std::array kEtcEntries{"alternatives",    "debian_version", "fonts",     "ld.so.cache",
-                                 "ld.so.conf",      "ld.so.conf.d",   "localtime", "mime.types",
-                                 "os-release",      "protocols",      "services",  "ssl/certs",
-                                 "ssl/openssl.cnf", "timezone"};
+constexpr std::array kEtcEntries{"alternatives", "debian_version",  "fonts",        "ld.so.cache",
+                                 "ld.so.conf",   "ld.so.conf.d",    "libibverbs.d", "localtime",
+                                 "mime.types",   "os-release",      "protocols",    "services",
+                                 "ssl/certs",    "ssl/openssl.cnf", "timezone"};
 // Where locally installed programs keep settings and state.
 constexpr std::array kHiddenFolders{"/usr/local/etc", "/usr/local/var"};
 constexpr std::string_view kCertificates = "/etc/ssl/stoker-ca.pem";

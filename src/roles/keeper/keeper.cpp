@@ -232,7 +232,7 @@ class Keeper {
 };
 
 // The sandbox inherits these.
-void set_limits(SandboxKind kind) {
+void set_limits() {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_max = std::min<rlim_t>(descriptors.rlim_max, 1 << 20);
@@ -240,10 +240,15 @@ void set_limits(SandboxKind kind) {
   setrlimit(RLIMIT_NOFILE, &descriptors);
   const rlimit no_core_files{};
   setrlimit(RLIMIT_CORE, &no_core_files);
-  // RDMA locks its buffers in memory, which the cgroup's cap bounds anyway. A container may forbid this.
-  if (kind == SandboxKind::Worker) {
-    const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
-    setrlimit(RLIMIT_MEMLOCK, &unlimited);
+}
+
+// RDMA locks its buffers in memory, which the cgroup's cap bounds anyway.
+void allow_locked_memory() {
+  rlimit locked{RLIM_INFINITY, RLIM_INFINITY};
+  // A container may forbid raising the hard limit.
+  if (setrlimit(RLIMIT_MEMLOCK, &locked) != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0) {
+    locked.rlim_cur = locked.rlim_max;
+    setrlimit(RLIMIT_MEMLOCK, &locked);
   }
 }
 
@@ -257,7 +262,10 @@ Result<> run_keeper(const Path& path) {
                  "find the agent's socket; only an agent runs a keeper"));
   TRY(check_call(chdir("/"), "leave the working directory"));
   prctl(PR_SET_NAME, "stoker-keeper");
-  set_limits(config.kind);
+  set_limits();
+  if (config.kind == SandboxKind::Worker) {
+    allow_locked_memory();
+  }
 
   // Out of the agent's cgroup, which a service manager may empty when the agent stops.
   const Cgroup own = Cgroup(config.cgroup).child(cgroup_prefix(config.id) + "keeper");
