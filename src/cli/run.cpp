@@ -116,6 +116,12 @@ void catch_first_signal() {
   }
 }
 
+// The log splits a long line after its last whole character that fits, and marks that only by its length.
+bool was_split(const LogLine& line) {
+  constexpr std::size_t kLongestCharacter = 4;
+  return line.text.size() > kMaxLogLineBytes - kLongestCharacter;
+}
+
 // Stands for one job, as if its command were running here.
 class Foreground {
  public:
@@ -144,7 +150,8 @@ class Foreground {
         print_progress(fmt::format("{}: {}", is_gang_ || !is_worker ? line.origin : "stoker", line.text));
       } else if (output_) {
         const std::string prefix = is_gang_ ? fmt::format("[{}] ", cut(line.origin, '-').second) : "";
-        output_ = (line.stream == LogStream::Stdout ? out_ : err_).write(prefix + line.text + "\n");
+        const char* end = !is_gang_ && was_split(line) ? "" : "\n";
+        output_ = (line.stream == LogStream::Stdout ? out_ : err_).write(prefix + line.text + end);
       }
     }
     return {};

@@ -41,6 +41,12 @@ def test_run_gives_long_output_whole(stoker):
     assert stoker.cli("run", "--", "seq", "5000").stdout.split("\n") == [*map(str, range(1, 5001)), ""]
 
 
+def test_run_keeps_a_long_line_in_one_piece(stoker):
+    ran = stoker.cli("run", "--", PYTHON, "-c", r"print('x' * 20000 + '\u20ac' * 9000); print('next')")
+
+    assert ran.stdout == "x" * 20000 + "\u20ac" * 9000 + "\nnext\n"
+
+
 def test_a_command_that_does_not_exist_is_named(stoker):
     assert "no-such-program" in stoker.cli("run", "--", "no-such-program", status=127).stderr
 
