@@ -30,7 +30,7 @@ Holder holder_of(const State& state, ReplicaId id) {
 
 void record_recent_use(Step step) {
   for (const TenantId tenant : std::exchange(step.state.changed_use, {})) {
-    const double gpus = step.state.scheduler.standing(tenant, step.now).recent_use;
+    const double gpus = step.state.scheduler.recent_use(tenant, step.now);
     step.effects.records.emplace_back(RecentUse{tenant, gpus, step.now});
   }
 }

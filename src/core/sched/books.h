@@ -6,6 +6,7 @@
 #include "core/sched/account.h"
 #include "core/sched/node_index.h"
 #include "core/sched/queue.h"
+#include "core/sched/turnover.h"
 
 namespace stoker::sched {
 
@@ -51,12 +52,14 @@ struct Books {
   double all_weights = 0;
   std::unordered_map<WorkId, Entry> entries;
   Queue queue;
+  Turnover turnover;
   Runs held;
   Runs leaving;
   Runs idle;
   Runs passing;  // on a reservation
 
   std::uint64_t serial = 0;
+  std::uint64_t turn = 0;           // grows when work comes or goes, or nodes or tenants change
   std::uint64_t version = 1;        // grows with every change that an explanation could show
   std::uint64_t nodes_version = 1;  // and this with those to the nodes themselves
 

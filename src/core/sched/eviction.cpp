@@ -1,10 +1,10 @@
 #include "core/sched/eviction.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/sched/placer.h"
-#include "core/sched/tune.h"
 
 namespace stoker::sched {
 namespace {
@@ -13,9 +13,25 @@ using Hours = std::chrono::duration<double, std::ratio<3600>>;
 
 // A loss is in GPU-hours: what the victim has run, and this much for the upset. So of young victims the
 // smaller goes, and of like ones the younger.
-const double kUpsetHours = tune("UPSET", 2);
+constexpr double kUpsetHours = 2;
 constexpr double kLeastSize = 0.01;  // so that fewer victims beat more
 constexpr double kIdleLoss = 1e-3;
+
+// While turnover is brisk, a fair share or a move takes only work this young, until its line has stood still
+// for this long.
+constexpr Duration kYoung = 6min;
+constexpr Duration kLongestStandstill = 48h;
+// A quota then takes the youngest, whoever borrowed it. A gang counts as older, since it is slow to place
+// again.
+constexpr Duration kGangsExtraAge = 2h;
+constexpr double kMoreThanAnyExcess = 1e12;
+
+// Priorities within tenants and claims between them can go round in a circle. So work that has had others
+// evicted this often, and lost its place again, does so no more until there has been both a pause and a
+// change.
+constexpr int kMostDemands = 2;
+constexpr int kMostDemandsForQuota = 6;
+constexpr Duration kPauseAfterDemands = 1h;
 
 constexpr int kMostDoublings = 10;
 constexpr int kMostMovesTried = 8;
@@ -30,6 +46,12 @@ double loss_of(const Run& run, Cause cause, Time now) {
     return kIdleLoss * size * (1 + 1 / (1 + std::max(Hours(now - *run.idle_since).count(), 0.0)));
   }
   return size * (kUpsetHours + Hours(now - run.started).count());
+}
+
+// Grows by a step with each doubling of its age.
+double severity_by_age(const Run& run, Time now) {
+  const Hours age = now - run.started + (run.entry->work.workers > 1 ? kGangsExtraAge : Duration::zero());
+  return kMoreThanAnyExcess * std::ceil(std::log2(std::max(age / kYoung, 1.0)));
 }
 
 bool can_be_reached(const Books& books, const Run& run) {
@@ -61,14 +83,55 @@ void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity
   if (run.state != RunState::Running || is_listed || !can_be_reached(books_, run)) {
     return;
   }
-  const bool has_no_minimum = cause == Cause::Idle || cause == Cause::Passed || cause == Cause::Replaced;
-  const Time safe =
-      has_no_minimum ? now_ : safe_until(books_, run, candidates.only_excess && cause == Cause::Borrowed);
-  if (heeds_age_ && (now_ < safe || run.round == round_)) {
-    retry_at_ = std::min(retry_at_.value_or(safe), safe);
+  const bool for_fair_share = cause == Cause::Borrowed && candidates.only_excess;
+  const bool for_quota = cause == Cause::Borrowed && !for_fair_share;
+  if (cause > Cause::Passed && !may_demand(for_quota ? kMostDemandsForQuota : kMostDemands)) {
     return;
   }
-  candidates.list.push_back({&run, cause, severity, loss_of(run, cause, now_)});
+  const bool is_brisk = now_ < books_.turnover.brisk_until();
+  if (is_brisk && (for_fair_share || cause == Cause::Moved) && now_ - run.started > kYoung &&
+      now_ < patience_ends()) {
+    retry_by(std::min(patience_ends(), books_.turnover.brisk_until()));
+    return;
+  }
+  Candidate candidate{&run, cause, severity, loss_of(run, cause, now_)};
+  if (is_brisk && cause == Cause::Borrowed) {
+    candidate.severity += severity_by_age(run, now_);
+  }
+  const bool has_no_minimum = cause == Cause::Idle || cause == Cause::Passed || cause == Cause::Replaced;
+  const Time safe = has_no_minimum ? now_ : safe_until(books_, run, for_fair_share);
+  if (heeds_age_ && (now_ < safe || run.round == round_)) {
+    // A minute's wait for this one is better than evicting one that has run for hours.
+    if (!is_brisk || !for_quota || now_ >= entry_.line->patient_until.value_or(Time::max())) {
+      retry_by(safe);
+      return;
+    }
+    candidate.safe_until = safe;
+    candidate.loss += gpus_of(run.gpus.total());
+  }
+  candidates.list.push_back(candidate);
+}
+
+bool Evictor::may_demand(int most) {
+  const Demands& demands = entry_.demands;
+  if (demands.count < most) {
+    return true;
+  }
+  const Time pause_ends = demands.last + kPauseAfterDemands;
+  if (demands.turn != books_.turn && now_ < pause_ends) {
+    retry_by(pause_ends);
+  }
+  return demands.turn != books_.turn && now_ >= pause_ends;
+}
+
+// An endpoint's callers are waiting, so it has none.
+Time Evictor::patience_ends() const {
+  return entry_.work.restarts ? std::max(entry_.work.submitted, entry_.line->moved) + kLongestStandstill
+                              : now_;
+}
+
+void Evictor::retry_by(Time time) {
+  retry_at_ = std::min(retry_at_.value_or(time), time);
 }
 
 // What is leaving anyway, is idle, or was let in on this work's reservation.
@@ -152,6 +215,24 @@ std::optional<Room> Evictor::reclaim(const Candidates& given) {
 }
 
 std::optional<Room> Evictor::make_room() {
+  std::optional<Room> room = mildest_room();
+  if (!room) {
+    return std::nullopt;
+  }
+  std::optional<Time> ready;
+  for (const Candidate& victim : room->victims) {
+    ready = std::max(ready, victim.safe_until);
+  }
+  if (!ready) {
+    return room;
+  }
+  std::optional<Time>& patient_until = entry_.line->patient_until;
+  patient_until = patient_until.value_or(now_ + books_.settings.min_run_time);
+  retry_by(std::min(*ready, *patient_until));
+  return std::nullopt;
+}
+
+std::optional<Room> Evictor::mildest_room() {
   const Allowance allowance = books_.hard_allowance(entry_);
   Candidates candidates = yielding();
   std::size_t tried = 0;
@@ -233,9 +314,6 @@ std::optional<Evictor::Shuffle> Evictor::make_room_by_moving() {
     return std::nullopt;
   }
   Candidates candidates = yielding();
-  static const double worth = tune("MOVE", 4);
-  const double affordable =
-      gpus_of(entry_.amount) * (worth + tune("MOVEW", 1) * Hours(now_ - entry_.work.submitted).count());
   for (const auto& [tenant, account] : books_.accounts) {
     for (Run* run : account.borrowed()) {
       const Work& work = run->entry->work;
@@ -246,16 +324,11 @@ std::optional<Evictor::Shuffle> Evictor::make_room_by_moving() {
       }
     }
   }
-  for (int tries = 0; tries < kMostMovesTried; ++tries) {
+  for (int tries = 0;
+       tries < kMostMovesTried && std::ranges::count(candidates.list, Cause::Moved, &Candidate::cause) > 0;
+       ++tries) {
     std::optional<Room> room = find_room(books_, entry_, allowance, candidates);
     if (!room) {
-      break;
-    }
-    double loss = 0;
-    for (const Candidate& victim : room->victims) {
-      loss += victim.cause == Cause::Moved ? victim.loss : 0;
-    }
-    if (loss > affordable) {
       break;
     }
     if (std::optional<Shuffle> shuffle = rehouse(std::move(*room), candidates)) {

@@ -7,14 +7,14 @@
 
 namespace stoker::sched {
 
-// Who must make way for one waiting work, by the rules of fairness. It changes nothing.
+// Who must make way for one waiting work, by the rules of fairness. It evicts none itself.
 class Evictor {
  public:
   // Work that `round` placed is not evicted in it.
   Evictor(Books& books, const Entry& entry, Time now, std::uint64_t round)
       : books_(books), entry_(entry), account_(books.account_of(entry)), now_(now), round_(round) {}
 
-  // Tries each of the ways to make room, the mildest first.
+  // Tries each of the ways to make room, the mildest first. The work must be waiting in a line.
   std::optional<Room> make_room();
 
   // Room that comes of moving smaller borrowed work, and for each victim, where it goes if it is moved.
@@ -24,7 +24,7 @@ class Evictor {
   };
   std::optional<Shuffle> make_room_by_moving();
 
-  // When the first of the runs that were too young to evict will be old enough.
+  // When time alone may change the answer, as when a run becomes old enough to evict.
   std::optional<Time> retry_at() const { return retry_at_; }
 
   // As if no run were too young.
@@ -36,6 +36,10 @@ class Evictor {
 
  private:
   void add(Candidates& candidates, Run& run, Cause cause, double severity = 0);
+  bool may_demand(int most);
+  Time patience_ends() const;
+  void retry_by(Time time);
+  std::optional<Room> mildest_room();
   Candidates yielding();
   void add_outranked(Candidates& candidates);
   void add_replaced(Candidates& candidates);

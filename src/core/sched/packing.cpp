@@ -1,19 +1,30 @@
 #include "core/sched/packing.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
-#include "core/sched/tune.h"
+#include "core/sched/gap_worth.h"
 
 namespace stoker::sched {
 namespace {
 
-const double kFragmentWeight = tune("FRAG", 0.3);
-const double kStarvedWeight = tune("STARVE", 0.3);
-const double kScarcityWeight = tune("SCARCE", 0.3);
-const double kMostScarcity = tune("MOSTSC", 2);
-const double kBrokenGpu = tune("BROKEN", 60);
-// A gap that fewer than about this share of requests fit is more likely to stay than to be filled.
-const double kRareShare = tune("RARE", 0.05);
+constexpr double kFragmentWeight = 0.05;
+constexpr double kMostScarcity = 2;
+
+// The weight that requests of several GPUs gain as the room for them runs short, and how sharply it rises.
+constexpr double kShortageWeight = 0.1;
+constexpr double kShortagePower = 4;
+
+// Requests differ, so a node's CPU and memory are tried against these multiples of the GPU that they serve on
+// average.
+constexpr std::array kServedMultiples{0.75, 1.25, 2.0};
+constexpr double kStarvedWeight = 0.5;
+
+// Gaps are filled as foreseen only among many requests and many GPUs. With few of either, breaking into a
+// whole GPU is dear; at this many it costs half of one.
+constexpr double kFewRequests = 32;
+constexpr double kLeastBreakingCost = 20;
 
 constexpr std::size_t kMaxTypical = 64;
 constexpr std::size_t kMaxShapesSeen = 512;
@@ -59,36 +70,39 @@ void Packing::pick_typical() {
   }
   typical_.clear();
   for (const auto& [shape, count] : by_count) {
-    Typical& typical = typical_.emplace_back(count / all, shape->cpu, shape->memory, shape->gpus);
+    const double demand = count * static_cast<double>(shape->least_amount().value);
+    Typical& typical =
+        typical_.emplace_back(kFragmentWeight * count / all, demand, shape->cpu, shape->memory, shape->gpus);
     for (const std::vector<Portion>& portions : shape->portions) {
       typical.each.push_back(portions.empty() ? kUnusable : portions.front().amount);
     }
   }
 }
 
-void Packing::learn_leftovers(std::size_t kinds) {
-  leftovers_.assign(kinds, std::vector<double>(kWholeGpu.value + 1));
-  for (GpuKind kind = 0; kind < kinds; ++kind) {
-    std::map<std::int64_t, double> sizes;
-    double all = 0;
+void Packing::learn_leftovers(const Cluster& cluster) {
+  leftovers_.clear();
+  SizeCounts last_sizes;
+  for (GpuKind kind = 0; kind < cluster.hardware().gpu_kinds().size(); ++kind) {
+    SizeCounts sizes;
     for (const auto& [serial, seen] : seen_) {
-      if (!seen.shape->portions[kind].empty()) {
-        sizes[seen.shape->portions[kind].front().amount.value] += seen.count;
-        all += seen.count;
+      if (const auto& portions = seen.shape->portions[kind];
+          !portions.empty() && portions.front().hold != Hold::Whole) {
+        sizes[portions.front().amount.value] += seen.count;
       }
     }
-    std::vector<double>& leftover = leftovers_[kind];
-    for (std::int64_t free = 1; free <= kWholeGpu.value; ++free) {
-      double fitting = 0;
-      double after = 0;
-      for (auto size = sizes.begin(); size != sizes.end() && size->first <= free; ++size) {
-        fitting += size->second;
-        after += size->second * leftover[free - size->first];
-      }
-      const double rare = kRareShare * std::max(all, 1.0);
-      leftover[free] = (after + rare * static_cast<double>(free)) / (fitting + rare);
+    if (kind > 0 && sizes == last_sizes) {
+      leftovers_.push_back(leftovers_.back());
+      continue;
     }
+    std::vector<double>& leftover = leftovers_.emplace_back(gap_worth(sizes));
+    for (std::size_t gap = 0; gap < leftover.size(); ++gap) {
+      leftover[gap] = static_cast<double>(gap) - leftover[gap];
+    }
+    last_sizes = std::move(sizes);
   }
+  const auto whole = static_cast<double>(kWholeGpu.value);
+  const double evidence = std::min(arrivals_, static_cast<double>(cluster.capacity().total().value) / whole);
+  breaking_cost_ = std::max(whole * kFewRequests / (kFewRequests + evidence), kLeastBreakingCost);
 }
 
 void Packing::learn_scarcity(const Cluster& cluster) {
@@ -119,33 +133,64 @@ void Packing::learn_scarcity(const Cluster& cluster) {
   for (GpuKind kind = 0; kind < kinds; ++kind) {
     const double supply = static_cast<double>(cluster.free().of(kind).value + 1) /
                           static_cast<double>(cluster.free().total().value + 1);
-    scarcity_[kind] =
-        kScarcityWeight * std::min(kMostScarcity, insisted[kind] / std::max(gpus, 1.0) / supply);
+    scarcity_[kind] = std::min(kMostScarcity, insisted[kind] / std::max(gpus, 1.0) / supply);
   }
 }
 
 void Packing::learn(const Cluster& cluster) {
   news_ = 0;
   pick_typical();
-  learn_leftovers(cluster.hardware().gpu_kinds().size());
+  learn_leftovers(cluster);
   learn_scarcity(cluster);
+  learn_shortages(cluster);
 }
 
-// The free GPU that a request drawn at random could not use.
+// A shortage is the part of demand that is for this many GPUs or more, over the part of the free GPUs that
+// could meet it.
+void Packing::learn_shortages(const Cluster& cluster) {
+  const auto demand_from = [&](int gpus) {
+    double demand = 0;
+    for (const Typical& typical : typical_) {
+      demand += typical.gpus >= gpus ? typical.demand : 0;
+    }
+    return demand;
+  };
+  for (Typical& typical : typical_) {
+    if (typical.gpus < 2) {
+      continue;
+    }
+    MilliGpu usable;
+    for (const Site& site : cluster.sites()) {
+      usable += site.schedulable ? usable_by(typical, *site.kind, site.used) : MilliGpu{};
+    }
+    const double rivals = demand_from(typical.gpus);
+    const double supply =
+        static_cast<double>(usable.value + 1) / static_cast<double>(cluster.free().total().value + 1);
+    const double shortage = std::min(rivals / demand_from(0) / supply, 1.0);
+    typical.weight += kShortageWeight * typical.demand / rivals * std::pow(shortage, kShortagePower);
+  }
+}
+
+MilliGpu Packing::usable_by(const Typical& typical, const NodeKind& kind, const Occupancy& used) {
+  if (typical.cpu > kind.cpu - used.cpu || typical.memory > kind.memory - used.memory) {
+    return {};
+  }
+  MilliGpu usable;
+  int gpus = 0;
+  for (std::size_t position = 0; position < used.gpus.size(); ++position) {
+    const bool fits = used.gpus[position].free >= typical.each[kind.gpus[position]];
+    usable += fits ? used.gpus[position].free : MilliGpu{};
+    gpus += fits ? 1 : 0;
+  }
+  return gpus >= typical.gpus ? usable : MilliGpu{};
+}
+
+// The free GPU that each typical request could not use, by its weight.
 double Packing::fragments(const NodeKind& kind, const Occupancy& used) const {
   const MilliGpu free = used.free_gpus();
   double fragments = 0;
   for (const Typical& typical : typical_) {
-    MilliGpu usable;
-    int gpus = 0;
-    if (typical.cpu <= kind.cpu - used.cpu && typical.memory <= kind.memory - used.memory) {
-      for (std::size_t position = 0; position < used.gpus.size(); ++position) {
-        const bool fits = used.gpus[position].free >= typical.each[kind.gpus[position]];
-        usable += fits ? used.gpus[position].free : MilliGpu{};
-        gpus += fits ? 1 : 0;
-      }
-    }
-    fragments += typical.frequency * static_cast<double>((gpus >= typical.gpus ? free - usable : free).value);
+    fragments += typical.weight * static_cast<double>((free - usable_by(typical, kind, used)).value);
   }
   return fragments;
 }
@@ -153,13 +198,18 @@ double Packing::fragments(const NodeKind& kind, const Occupancy& used) const {
 double Packing::waste(const NodeKind& kind, const Occupancy& used) const {
   double leftovers = 0;
   for (std::size_t position = 0; position < used.gpus.size(); ++position) {
-    leftovers += leftovers_[kind.gpus[position]][used.gpus[position].free.value];
-    leftovers += used.gpus[position].hold == Hold::None ? 0 : kBrokenGpu;
+    const GpuOccupancy& gpu = used.gpus[position];
+    leftovers +=
+        gpu.hold == Hold::None ? 0 : breaking_cost_ + leftovers_[kind.gpus[position]][gpu.free.value];
   }
   const double served = std::min(gpu_per_cpu_ * static_cast<double>((kind.cpu - used.cpu).value),
                                  gpu_per_byte_ * static_cast<double>((kind.memory - used.memory).value));
-  const double starved = std::max(static_cast<double>(used.free_gpus().value) - served, 0.0);
-  return leftovers + kFragmentWeight * fragments(kind, used) + kStarvedWeight * starved;
+  double starved = 0;
+  for (const double multiple : kServedMultiples) {
+    starved += std::max(static_cast<double>(used.free_gpus().value) - multiple * served, 0.0) /
+               kServedMultiples.size();
+  }
+  return leftovers + fragments(kind, used) + kStarvedWeight * starved;
 }
 
 }  // namespace stoker::sched

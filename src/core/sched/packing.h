@@ -31,16 +31,20 @@ class Packing {
 
   // A frequent shape, as `waste` needs it.
   struct Typical {
-    double frequency = 0;
+    double weight = 0;
+    double demand = 0;
     MilliCpu cpu;
     Bytes memory;
     int gpus = 0;
+
     std::vector<MilliGpu> each;  // by GPU kind; more than a GPU if it cannot use that kind
   };
 
   void pick_typical();
-  void learn_leftovers(std::size_t kinds);
+  void learn_leftovers(const Cluster& cluster);
   void learn_scarcity(const Cluster& cluster);
+  void learn_shortages(const Cluster& cluster);
+  static MilliGpu usable_by(const Typical& typical, const NodeKind& kind, const Occupancy& used);
   double fragments(const NodeKind& kind, const Occupancy& used) const;
 
   std::map<std::uint64_t, Seen> seen_;  // by the shape's serial
@@ -48,7 +52,9 @@ class Packing {
   double news_ = 0;
 
   std::vector<Typical> typical_;
-  std::vector<std::vector<double>> leftovers_;  // by GPU kind, then by what is free of one GPU
+  std::vector<std::vector<double>>
+      leftovers_;  // the part of a gap that is of no use, by GPU kind and then by its size
+  double breaking_cost_ = 0;
   std::vector<double> scarcity_;
   double gpu_per_cpu_ = 0;
   double gpu_per_byte_ = 0;

@@ -1,11 +1,11 @@
 #include "core/sched/planner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/sched/headcount.h"
 #include "core/sched/placer.h"
-#include "core/sched/tune.h"
 
 namespace stoker::sched {
 namespace {
@@ -15,7 +15,11 @@ constexpr int kMostFailuresInARound = 128;
 constexpr std::size_t kMostStartsInARound = 1024;
 
 // A gang whose GPUs have waited this long in all goes before other borrowers, one gang at a time.
-const std::chrono::duration<double> kOverdueGpuTime = 1h * tune("OVERDUE", 16);
+constexpr Duration kOverdueGpuTime = 2h;
+
+// Between borrowers, work that has waited this long counts as if its tenant had twice the weight, and so on.
+constexpr Duration kWaitThatDoublesWeight = 4h;
+constexpr double kMostDoublings = 5;
 
 constexpr Duration kLeastTimeBetweenRetries = 1s;
 
@@ -27,9 +31,8 @@ double amount_of(auto quantity) {
 
 bool Planner::is_overdue(const Line& line) const {
   const Entry& entry = line.first();
-  const double more_gpus = amount_of(entry.amount - kWholeGpu) / amount_of(kWholeGpu);
-  static const double least = tune("LEAST", 1);
-  return entry.work.workers >= least && (now_ - entry.work.submitted) * more_gpus >= kOverdueGpuTime;
+  const std::chrono::duration<double> waited = now_ - entry.work.submitted;
+  return entry.work.workers > 1 && waited * amount_of(entry.amount) / amount_of(kWholeGpu) >= kOverdueGpuTime;
 }
 
 Planner::Turn Planner::turn_of(const Line& line, bool for_reservation) const {
@@ -46,6 +49,8 @@ Planner::Turn Planner::turn_of(const Line& line, bool for_reservation) const {
     const double weight = tempered_weight(books_, account, now_);
     const double next = amount_of(std::min(entry.amount, kWholeGpu)) / 2;
     turn.gpus = (amount_of(account.committed() - account.quota()) + next) / weight;
+    const double doublings = std::chrono::duration<double>(now_ - line.order.since) / kWaitThatDoublesWeight;
+    turn.gpus /= turn.gpus > 0 ? std::exp2(std::clamp(doublings, 0.0, kMostDoublings)) : 1;
     turn.cpus = amount_of(account.cpu()) / weight;
   }
   return turn;
@@ -105,8 +110,9 @@ std::optional<Planner::Admission> Planner::admit(Line& line,
     return Admission{std::move(*room)};
   }
   const bool same_tenant = work.tenant == reservation_.holder(books_)->first().work.tenant;
-  static const double most = tune("PASS", 1e9) * 1000;
-  if (line.first().amount.value <= most && work.rank.preemptible &&
+  // Those that pass must not evict each other in turn.
+  const bool evicts_passers = std::ranges::count(room->victims, Cause::Passed, &Candidate::cause) > 0;
+  if (work.rank.preemptible && !evicts_passers &&
       (same_tenant || !books_.account_of(line.first()).within_quota(books_.tally(room->layout)))) {
     return Admission{std::move(*room), true};
   }
@@ -116,6 +122,7 @@ std::optional<Planner::Admission> Planner::admit(Line& line,
 
 void Planner::commit(Entry& entry, Admission admission) {
   if (entry.line != nullptr) {
+    entry.line->moved = now_;
     // Those that passed it owe nothing to the next in its line.
     for (Run* run : Runs(books_.passing)) {
       if (run->passed == entry.line->serial) {
@@ -135,6 +142,10 @@ void Planner::commit(Entry& entry, Admission admission) {
       plan_.evictions.push_back({victim.run->entry->work.id, *victim.cause, entry.work.id});
       ++made_way;
     }
+  }
+  if (std::ranges::any_of(admission.room.victims,
+                          [](const Candidate& victim) { return victim.cause > Cause::Passed; })) {
+    entry.demands = {entry.demands.count + 1, now_, books_.turn};
   }
   Run& hold = books_.hold(entry, std::move(admission.room.layout), now_);
   hold.made_way = made_way;
@@ -181,6 +192,7 @@ bool Planner::move_others_for(Line& line, Evictor& evictor) {
 bool Planner::attempt(Line& line) {
   Entry& entry = line.first();
   line.kept_back = false;
+  books_.refresh_costs();
   Evictor evictor(books_, entry, now_, round_);
   if (&line == reservation_.holder(books_) || !books_.queue.is_hopeless(line)) {
     std::optional<Admission> admission = admit(line, [&]() -> std::optional<Room> {
@@ -245,17 +257,18 @@ void Planner::start(Entry& entry) {
   plan_.starts.push_back({entry.work.id, run.placements});
 }
 
-void Planner::start_held_work(bool look_elsewhere) {
+void Planner::start_held_work() {
   for (Run* hold : Runs(books_.held)) {
     Entry& entry = *hold->entry;
     if (can_start(*hold)) {
       start(entry);
       continue;
     }
-    if (!look_elsewhere || entry.run) {
+    if (entry.run) {
       continue;
     }
     // What it waits for may be slow to leave, and other room may have come free since.
+    books_.refresh_costs();
     Allowance allowance = books_.hard_allowance(entry);
     allowance.refund(*hold, 1);
     std::optional<Layout> layout = place(books_, entry, allowance);
@@ -275,12 +288,13 @@ void Planner::retry_by(std::optional<Time> time) {
 Plan Planner::decide(Time now) {
   now_ = now;
   ++round_;
-  books_.refresh_costs();
+
+  books_.turnover.date_endings(now);
   if (retry_at_ && *retry_at_ <= now) {
     woken_ = true;
   }
   if (woken_) {
-    start_held_work(/*look_elsewhere=*/true);
+    start_held_work();
   }
 
   int failures = 0;

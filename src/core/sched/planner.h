@@ -56,7 +56,7 @@ class Planner {
 
   bool can_start(const Run& hold) const;
   void start(Entry& entry);
-  void start_held_work(bool look_elsewhere);
+  void start_held_work();
   void retry_by(std::optional<Time> time);
 
   Books& books_;

@@ -4,22 +4,19 @@
 #include <utility>
 
 #include "core/sched/account.h"
-#include "core/sched/tune.h"
 
 namespace stoker::sched {
 namespace {
 
 constexpr std::size_t kFailuresRemembered = 16;
 
-// Room for a gang comes seldom, so one that has had to wait goes before work that is up to this much older,
-// for each of its GPUs.
-const Duration kHeadStartForEachGpu = 1min * (int)tune("HEAD", 60);
+// Room for a gang comes seldom, so one that has had to wait goes before other work that is up to this much
+// older.
+constexpr Duration kGangsHeadStart = 24h * 7;
 
 Line::Order order_of(const Line& line) {
   const Entry& first = line.first();
-  const bool favoured = line.has_waited && first.work.workers > 1;
-  const Duration head_start =
-      favoured ? kHeadStartForEachGpu * (first.amount.value / kWholeGpu.value) : Duration::zero();
+  const Duration head_start = line.has_waited && first.work.workers > 1 ? kGangsHeadStart : Duration::zero();
   return {-level_of(first.work.rank), first.work.submitted - head_start, first.serial};
 }
 
@@ -88,6 +85,7 @@ void Queue::remove(Entry& entry) {
     return;
   }
   unlist(tenant, line);
+  line.patient_until.reset();
   if (line.entries.empty()) {
     by_serial_.erase(line.serial);
     tenants_.at(tenant).all.erase(key_of(entry));

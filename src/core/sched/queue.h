@@ -33,7 +33,9 @@ struct Line {
   std::set<Entry*, ByAge> entries;
   Order order;
   bool has_waited = false;
-  bool kept_back = false;  // it last failed only because of a reservation
+  Time moved;                         // when it last started work
+  std::optional<Time> patient_until;  // while its first waits for a cheaper victim to be old enough
+  bool kept_back = false;             // it last failed only because of a reservation
 
   // Kept until the version of the books or of the nodes changes.
   std::pair<std::uint64_t, std::string> reason;

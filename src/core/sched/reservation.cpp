@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "core/sched/eviction.h"
-#include "core/sched/tune.h"
+#include "core/sched/headcount.h"
 
 namespace stoker::sched {
 namespace {
 
 // Other nodes may have come closer to being free, so the room is chosen again when it is this old.
-const Duration kChoiceLasts = 1min * (int)tune("LASTS", 5);
+constexpr Duration kChoiceLasts = 5min;
 
 constexpr double kNever = std::numeric_limits<double>::max();
 constexpr Duration kShortRun = 10min;
@@ -57,7 +57,14 @@ std::optional<Forecast> forecast(Books& books, const Entry& entry, Time now) {
 
 bool Reservation::meets(Books& books, const Layout& layout, Time now) {
   const Entry& entry = holder(books)->first();
-  if (chosen_for_ != entry.work.id || now >= chosen_at_ + kChoiceLasts) {
+  // A node that has come free outside the reservation may serve it better than one that it waits for.
+  const Gang gang(entry, books.hard_allowance(entry));
+  const auto is_new_room = [&](const Claim& claim) {
+    return !nodes_.contains(claim.node) && admits(books.cluster.site(claim.node), entry.work.where) &&
+           gang.seats(books.cluster.space(claim.node)).size() > 0;
+  };
+  if (chosen_for_ != entry.work.id || now >= chosen_at_ + kChoiceLasts ||
+      (now > chosen_at_ && std::ranges::any_of(layout.claims, is_new_room))) {
     Forecast soonest = forecast(books, entry, now).value_or(Forecast{});
     chosen_for_ = entry.work.id;
     chosen_at_ = now;

@@ -15,6 +15,7 @@ struct Candidate {
   std::optional<Cause> cause;  // none: it need not be evicted
   double severity = 0;
   double loss = 0;
+  std::optional<Time> safe_until;  // it cannot go just yet
 };
 
 struct Candidates {

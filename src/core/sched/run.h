@@ -85,6 +85,13 @@ struct BySerial {
 };
 using Runs = std::set<Run*, BySerial>;
 
+// How often a work has had others evicted.
+struct Demands {
+  int count = 0;
+  Time last;
+  std::uint64_t turn = 0;  // the books' turn of events at that time
+};
+
 struct Line;
 
 // All that the scheduler knows of one work. Work that is being moved has both a run and a hold.
@@ -95,6 +102,7 @@ struct Entry {
   ShapePtr leader;  // none if it is like the others
   MilliGpu amount;  // of all its workers, at least
   int evictions = 0;
+  Demands demands;
   Line* line = nullptr;  // while it waits with no hold
   std::unique_ptr<Run> hold;
   std::unique_ptr<Run> run;

@@ -12,6 +12,7 @@ struct Scheduler::Parts {
     CHECK(books.accounts.contains(work.tenant) && !books.entries.contains(work.id));
     Entry& entry = books.entries[work.id];
     entry.serial = ++books.serial;
+    ++books.turn;
     entry.shape = books.shapes.of(work.request);
     entry.leader = work.leader && work.leader != work.request ? books.shapes.of(*work.leader) : nullptr;
     entry.work = std::move(work);
@@ -79,6 +80,7 @@ struct Scheduler::Parts {
   }
 
   void rules_changed() {
+    ++books.turn;
     ++books.version;
     planner.reservation().outdate();
     planner.wake();
@@ -237,11 +239,15 @@ void Scheduler::remove(WorkId work) {
   if (entry.hold || had_reservation) {
     parts_->planner.wake();
   }
+  if (entry.run && entry.work.restarts && entry.run->gpus.total().value > 0) {
+    books.turnover.job_ended();
+  }
   parts_->planner.demand_changed();
   books.drop_hold(entry);
   books.dequeue(entry);
   parts_->end_run(entry);
   books.entries.erase(found);
+  ++books.turn;
 }
 
 Plan Scheduler::decide(Time now) {
@@ -258,11 +264,15 @@ Explanation Scheduler::explain(WorkId work, Time now) const {
   return sched::explain(books, books.entries.at(work), parts_->planner.reservation().holder(books), now);
 }
 
+double Scheduler::recent_use(TenantId tenant, Time now) const {
+  return parts_->books.accounts.at(tenant).recent_use(now, parts_->books.settings.half_life);
+}
+
 TenantStanding Scheduler::standing(TenantId tenant, Time now) const {
   const Books& books = parts_->books;
   const Account& account = books.accounts.at(tenant);
   return {account.committed(), account.waiting, fair_shares(books, now)[tenant].tempered,
-          account.recent_use(now, books.settings.half_life)};
+          recent_use(tenant, now)};
 }
 
 }  // namespace stoker::sched

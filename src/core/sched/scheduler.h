@@ -16,7 +16,7 @@ struct TenantStanding {
   MilliGpu allocated;
   MilliGpu waiting;
   MilliGpu fair_share;    // its quota and its part of what is lent, as far as it wants them
-  double recent_use = 0;  // in GPUs, averaged over the half-life
+  double recent_use = 0;  // borrowed GPUs, as a moving average
 };
 
 // Decides where work runs and what makes way for it. It is told of each change as it happens, and `decide`
@@ -78,6 +78,7 @@ class Scheduler {
   std::string reason(WorkId work, Time now) const;
   Explanation explain(WorkId work, Time now) const;
   TenantStanding standing(TenantId tenant, Time now) const;
+  double recent_use(TenantId tenant, Time now) const;  // that part of it, which is cheap
 
  private:
   struct Parts;
