@@ -46,13 +46,13 @@ Value mapping() {
   return {.kind = Kind::Mapping};
 }
 
-Result<std::vector<Value>> parse_file(std::string_view bytes, std::string_view file) {
+Result<std::vector<Value>> parse_file(std::string_view bytes, std::string_view file, int scale) {
   const std::string content = TRY(decode_text_file(bytes, file));
   // JSON is never left to the YAML parser, which refuses an emoji that is escaped as a surrogate pair.
   if (to_lower(file).ends_with(".json") || check_json(content)) {
-    return std::vector{TRY(parse_json(content, file))};
+    return std::vector{TRY(parse_json(content, file, scale))};
   }
-  return parse_yaml(content, file);
+  return parse_yaml(content, file, scale);
 }
 
 }  // namespace stoker::doc

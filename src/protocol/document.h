@@ -38,12 +38,13 @@ Value literal(std::string content);
 Value list(std::vector<Value> items = {});
 Value mapping();
 
-// Errors and places start with `file`, and have no line if it is empty.
-Result<Value> parse_json(std::string_view text, std::string_view file);
-Result<std::vector<Value>> parse_yaml(std::string_view text, std::string_view file);
+// Errors and places start with `file`, and have no line if it is empty. `scale` multiplies the limits on size
+// and values.
+Result<Value> parse_json(std::string_view text, std::string_view file, int scale = 1);
+Result<std::vector<Value>> parse_yaml(std::string_view text, std::string_view file, int scale = 1);
 
 // The documents of a YAML or JSON file in any Unicode encoding. Empty ones are left out.
-Result<std::vector<Value>> parse_file(std::string_view bytes, std::string_view file);
+Result<std::vector<Value>> parse_file(std::string_view bytes, std::string_view file, int scale = 1);
 
 // Only the syntax, at any size.
 Result<> check_json(std::string_view text);

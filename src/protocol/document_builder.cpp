@@ -63,17 +63,17 @@ Failure Builder::refuse(std::string_view cause) const {
 }
 
 Result<> Builder::check_size(std::string_view source) const {
-  if (std::ssize(source) > kMaxSize.value) {
-    return refuse_at(file_, fmt::format("it is over the limit of {}; split it", to_rough_text(kMaxSize)));
+  if (std::ssize(source) > max_size_.value) {
+    return refuse_at(file_, fmt::format("it is over the limit of {}; split it", to_rough_text(max_size_)));
   }
   return {};
 }
 
 Result<> Builder::count(const Value& value, std::size_t depth) {
   size_.value += std::ssize(value.text) + std::ssize(value.key);
-  if (++values_ > kMaxValues || size_ > kMaxSize) {
+  if (++values_ > max_values_ || size_ > max_size_) {
     return refuse(fmt::format("with its aliases expanded it is over the limit of {} values or {}; split it",
-                              kMaxValues, to_rough_text(kMaxSize)));
+                              max_values_, to_rough_text(max_size_)));
   }
   if (depth >= kMaxDepth && (value.kind == Kind::List || value.kind == Kind::Mapping)) {
     return refuse(fmt::format("it is nested deeper than the limit of {} levels", kMaxDepth));

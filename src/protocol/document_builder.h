@@ -13,7 +13,8 @@ namespace stoker::doc {
 // turns.
 class Builder {
  public:
-  explicit Builder(std::string_view file) : file_(file) {}
+  Builder(std::string_view file, int scale)
+      : file_(file), max_size_(kMaxSize * scale), max_values_(kMaxValues * static_cast<std::size_t>(scale)) {}
 
   void move_to(int line) { line_ = line; }
   Failure refuse(std::string_view cause) const;
@@ -38,6 +39,8 @@ class Builder {
   Result<const Value*> attach(Value value);
 
   std::string file_;
+  Bytes max_size_;
+  std::size_t max_values_;
   int line_ = 1;
   std::size_t values_ = 0;
   Bytes size_;

@@ -101,8 +101,8 @@ std::string json_string(std::string_view content) {
 
 }  // namespace
 
-Result<Value> parse_json(std::string_view text, std::string_view file) {
-  Builder builder(file);
+Result<Value> parse_json(std::string_view text, std::string_view file, int scale) {
+  Builder builder(file, scale);
   TRY(builder.check_size(text));
   json::basic_parser<Handler> parser(deep_enough(), builder);
   Handler::Code code;

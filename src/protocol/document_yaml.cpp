@@ -175,8 +175,8 @@ void emit(YAML::Emitter& out, const Value& value) {
 
 }  // namespace
 
-Result<std::vector<Value>> parse_yaml(std::string_view text, std::string_view file) {
-  Builder builder(file);
+Result<std::vector<Value>> parse_yaml(std::string_view text, std::string_view file, int scale) {
+  Builder builder(file, scale);
   TRY(builder.check_size(text));
   // yaml-cpp accepts a quote that is never closed, unless the document is ended for it.
   std::istringstream stream(fmt::format("{}{}...\n", text, text.ends_with('\n') ? "" : "\n"));

@@ -15,6 +15,7 @@ namespace {
 using doc::Input;
 
 constexpr std::size_t kMaxNameLength = 253;
+constexpr int kSpecFilesInOne = 64;  // an export may hold a long queue
 constexpr int kMostGpuIndex = 1023;
 
 Result<> check_any_name(std::string_view name) {
@@ -254,7 +255,7 @@ doc::Value write_changed(const doc::Fields& fields, const doc::Fields& defaults)
 }
 
 Result<Scenario> read(std::string_view bytes, std::string_view file, const GpuMaker& make_gpus) {
-  const std::vector<doc::Value> documents = TRY(doc::parse_file(bytes, file));
+  const std::vector<doc::Value> documents = TRY(doc::parse_file(bytes, file, kSpecFilesInOne));
   if (documents.empty()) {
     return fail(ErrorCode::InvalidInput, "{}: it is empty; a scenario has lists of nodes and jobs", file);
   }
