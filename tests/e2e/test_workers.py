@@ -83,6 +83,20 @@ def test_a_lone_worker_is_a_gang_of_one_on_loopback(jobs, gpu):
     assert (env["MASTER_ADDR"], env["WORLD_SIZE"], env["PET_NPROC_PER_NODE"]) == ("127.0.0.1", "1", "1")
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_names_resolve_both_ways_without_a_resolver(jobs, workers):
+    script = """
+import os, socket
+master = os.environ["MASTER_ADDR"]
+assert socket.gethostbyname("named-0") == master
+for form in (master, "::ffff:" + master):
+    socket.getnameinfo((form, 0), socket.NI_NAMEREQD)
+"""
+    jobs.submit("named", [PYTHON, "-c", script], workers=workers)
+
+    assert jobs.wait_for_state("named", "succeeded")["exit_code"] == 0
+
+
 def test_all_of_its_memory_may_be_shared_or_locked(jobs):
     limits = "df --output=size --block-size=1M /dev/shm | tail -1 | tr -d ' '; ulimit -l"
     jobs.submit("shm", limits, memory="1Gi")

@@ -107,13 +107,13 @@ std::string worker_hostname(const StartWorker& start, int rank) {
   return fmt::format("{}-{}", start.spec.name.substr(0, kMaxNameLength - kRankSuffixLength), rank);
 }
 
+// PyTorch connects with IPv6 sockets, and looks up the name of each end in that form. Without the second line
+// it would ask the resolver, and wait if there is none.
 std::string gang_hosts(const StartWorker& start) {
   std::string lines;
-  if (!is_alone(start)) {
-    int rank = 0;
-    for (const std::string& address : addresses_by_rank(start)) {
-      lines += fmt::format("{} {}\n", address, worker_hostname(start, rank++));
-    }
+  int rank = 0;
+  for (const std::string& address : addresses_by_rank(start)) {
+    lines += fmt::format("{0} {1}\n::ffff:{0} {1}.mapped\n", address, worker_hostname(start, rank++));
   }
   return lines;
 }

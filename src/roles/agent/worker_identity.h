@@ -15,7 +15,7 @@ Result<> check_worker(const StartWorker& start);
 
 std::string worker_hostname(const StartWorker& start, int rank);
 
-// Lines for /etc/hosts that name every worker. Empty for one that is alone.
+// Lines for /etc/hosts that name every worker.
 std::string gang_hosts(const StartWorker& start);
 
 // None if it is alone, or uses its node's network.
