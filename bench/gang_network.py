@@ -28,6 +28,7 @@ from setting import describe_machine, positive
 
 TARGET_RATIO = 0.8
 CHUNK_BYTES = 1 << 20
+CPUS = sorted(os.sched_getaffinity(0))
 PINGS = 2000
 SECOND_WORKER = "240.83.0.2"
 
@@ -63,7 +64,17 @@ def socket_of(pid: int) -> socket.socket:
         return thread.submit(make).result()
 
 
+def send_for(sender: socket.socket, seconds: float) -> None:
+    os.sched_setaffinity(0, CPUS[:1])
+    chunk = b"x" * CHUNK_BYTES
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        sender.sendall(chunk)
+    sender.shutdown(socket.SHUT_WR)
+
+
 def receive_all(receiver: socket.socket) -> int:
+    os.sched_setaffinity(0, CPUS[-1:])
     buffer = bytearray(CHUNK_BYTES)
     total = 0
     while count := receiver.recv_into(buffer, CHUNK_BYTES, socket.MSG_WAITALL):
@@ -72,13 +83,11 @@ def receive_all(receiver: socket.socket) -> int:
 
 
 def gigabits_per_second(route: Route, seconds: float) -> float:
-    chunk = os.urandom(CHUNK_BYTES)
-    with route.connection() as (sender, receiver), ThreadPoolExecutor(1) as thread:
-        received = thread.submit(receive_all, receiver)
+    """Each end has a CPU of its own. On a shared one, copying would hide the tunnel's cost."""
+    with route.connection() as (sender, receiver), ThreadPoolExecutor(2) as threads:
         start = time.perf_counter()
-        while time.perf_counter() - start < seconds:
-            sender.sendall(chunk)
-        sender.shutdown(socket.SHUT_WR)
+        received = threads.submit(receive_all, receiver)
+        threads.submit(send_for, sender, seconds).result()
         return received.result() * 8 / (time.perf_counter() - start) / 1e9
 
 
