@@ -51,7 +51,7 @@ mount -t sysfs sysfs /sys
 mount -t tmpfs shm /dev/shm
 mount -t devpts -o ptmxmode=666 devpts /dev/pts
 mount -t cgroup2 -o nsdelegate cgroup2 /sys/fs/cgroup
-echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
+echo +cpu +cpuset +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/session
 echo $$ >/sys/fs/cgroup/session/cgroup.procs
 echo /run/modprobe >/proc/sys/kernel/modprobe
