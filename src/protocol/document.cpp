@@ -9,8 +9,9 @@ namespace stoker::doc {
 
 const Value* Value::find(std::string_view wanted) const {
   const std::string lower = to_lower(wanted);
-  const auto found =
-      std::ranges::find_if(items, [&](const Value& item) { return to_lower(item.key) == lower; });
+  const auto found = std::ranges::find_if(items, [&](const Value& item) {
+    return item.key.size() == lower.size() && to_lower(item.key) == lower;
+  });
   return found == items.end() ? nullptr : &*found;
 }
 

@@ -48,6 +48,18 @@ Format<T> amount(Result<T> (*parse)(std::string_view), T least, T most, bool is_
   return {read, [=](const T& value) { return is_number ? literal(to_text(value)) : text(to_text(value)); }};
 }
 
+std::string in_a_path(const std::string& key) {
+  // Quoting is slow, and would change nothing in a field's own name.
+  constexpr std::size_t kLongestField = 24;
+  const auto is_in_fields = [](char letter) { return (letter >= 'a' && letter <= 'z') || letter == '_'; };
+  if (!key.empty() && key.size() <= kLongestField && std::ranges::all_of(key, is_in_fields)) {
+    return key;
+  }
+  const std::string quoted = quote(key);
+  const bool is_plain = !key.empty() && quoted.size() == key.size() + 2 && quoted.ends_with('"');
+  return is_plain ? key : quoted;
+}
+
 Failure refuse_unknown(const Input& item, const Fields& fields) {
   std::vector<std::string> names;
   for (const Field& each : fields) {
@@ -64,9 +76,7 @@ Input Input::child(const Value& item) const {
   if (value.kind == Kind::List) {
     return {item, fmt::format("{}[{}]", path, &item - value.items.data())};
   }
-  const std::string quoted = quote(item.key);
-  const bool is_plain = !item.key.empty() && quoted.size() == item.key.size() + 2 && quoted.ends_with('"');
-  return {item, fmt::format("{}{}{}", path, path.empty() ? "" : ".", is_plain ? item.key : quoted)};
+  return {item, path.empty() ? in_a_path(item.key) : path + "." + in_a_path(item.key)};
 }
 
 Input Input::at(std::string_view key) const {

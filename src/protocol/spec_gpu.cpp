@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 
 #include "base/text.h"
 #include "base/unit_text.h"
@@ -88,6 +89,18 @@ doc::Fields fields_of(GpuRequest& request, Bytes most_memory) {
       doc::field("compute", request.compute, doc::maybe(part_format())),
       doc::field("mig", request.mig, doc::maybe(Format<std::string>{read_mig, doc::text})),
   };
+}
+
+// The tables are kept, since making one costs more than using it.
+Result<GpuRequest> read_long_form(const Input& input, Bytes most_memory) {
+  thread_local GpuRequest target;
+  thread_local std::map<Bytes, doc::Fields> tables;
+  if (!tables.contains(most_memory)) {
+    tables.emplace(most_memory, fields_of(target, most_memory));
+  }
+  target = {.count = 1};
+  TRY(doc::read_fields(input, tables.at(most_memory)));
+  return std::move(target);
 }
 
 Result<GpuRequest> read_amount(const Input& input, std::string_view written) {
@@ -179,7 +192,7 @@ Result<GpuRequest> read_request(const Input& input, Bytes most_memory) {
   } else if (input.value.kind == doc::Kind::List) {
     request.models = TRY(models_format().read(input));
   } else {
-    TRY(doc::read_fields(input, fields_of(request, most_memory)));
+    request = TRY(read_long_form(input, most_memory));
   }
   TRY(check_request(input, request));
   return request;

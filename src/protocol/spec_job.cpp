@@ -91,6 +91,15 @@ Fields fields_of(JobSpec& spec) {
   });
 }
 
+// Making the table costs more than using it, and a restart reads the spec of every job that waits.
+Result<JobSpec> read_with_kept_table(const Input& input) {
+  thread_local JobSpec target;
+  thread_local const Fields fields = fields_of(target);
+  target = {};
+  TRY(read_spec_fields(input, SpecKind::Job, fields));
+  return std::move(target);
+}
+
 bool has_field(const Fields& fields, std::string_view name) {
   return std::ranges::count(fields, name, &doc::Field::name) > 0;
 }
@@ -104,8 +113,7 @@ Fields less(Fields fields, const Fields& unwanted) {
 
 Result<JobSpec> read_job_spec(const doc::Value& document) {
   const Input input{document};
-  JobSpec spec;
-  TRY(read_spec_fields(input, SpecKind::Job, fields_of(spec)));
+  JobSpec spec = TRY(read_with_kept_table(input));
   TRY(read_leader(input, spec));
   TRY(finish_workload(input, spec.workload));
   return spec;

@@ -40,6 +40,14 @@ JobSpec accepted(std::string_view fields) {
   return *spec;
 }
 
+TEST(JobSpec, NothingOfOneSpecIsLeftInTheNext) {
+  const JobSpec plain = accepted("gpu: {count: 1}");
+  accepted("workers: 4\nenv: {A: b}\ngpu: {models: A100, count: 2}");
+  EXPECT_TRUE(accepted("gpu: {count: 1}") == plain);
+  EXPECT_THAT(refusal("retries: 3\ngpu: {models: A100, count: many}"), HasSubstr("gpu.count"));
+  EXPECT_TRUE(accepted("gpu: {count: 1}") == plain);
+}
+
 TEST(JobSpec, EveryDefaultIsWritten) {
   EXPECT_EQ(spec_to_json(accepted("")),
             R"({"kind":"Job","name":"train","image":"host","command":["run"],"args":[],"source":null,)"
