@@ -45,6 +45,7 @@ Result<> remove_tenant(Database& database, TenantId tenant, Time now) {
     TRY(database.run("DELETE FROM tokens WHERE tenant_id = $1", {tenant}));
     TRY(database.run("DELETE FROM recent_use WHERE tenant_id = $1", {tenant}));
     TRY(database.run("DELETE FROM logs WHERE tenant_id = $1", {tenant}));
+    TRY(database.run("DELETE FROM jobs WHERE tenant_id = $1", {tenant}));  // with their runs and workers
     // No valid name has a slash.
     TRY(database.run("UPDATE tenants SET deleted = $1, name = name || $2 WHERE id = $3",
                      {now, "/" + tenant.text(), tenant}));

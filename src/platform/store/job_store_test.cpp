@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "platform/store/account_store.h"
 #include "platform/store/control_store.h"
 #include "platform/store/log_store.h"
 #include "platform/store/migrations.h"
@@ -113,6 +114,19 @@ TEST_F(JobStore, AnotherTenantFindsNothing) {
   EXPECT_FALSE(latest_job(database_, kBob, "train").value());
   EXPECT_THAT(list_jobs(database_, kBob, {}, 9).value(), IsEmpty());
   EXPECT_THAT(runs_of(database_, kBob, {1}).value(), IsEmpty());
+}
+
+TEST_F(JobStore, ADeletedTenantsJobsGoWithAllTheyHave) {
+  Job bobs = job(3);
+  bobs.tenant = kBob;
+  save({array(1), element(array(1), 0), run_of({1000}, 0), job(2), in_state(job(2), JobState::Failed), bobs});
+  ASSERT_EQ(remove_tenant(database_, kAda, Time(1s)), Result<>());
+  const auto counts =
+      database_.run("SELECT (SELECT COUNT(*) FROM jobs), (SELECT COUNT(*) FROM runs), COUNT(*) FROM workers")
+          .value()
+          .at(0);
+  EXPECT_EQ(std::tuple(counts[0].number(), counts[1].number(), counts[2].number()), std::tuple(1, 0, 0));
+  EXPECT_TRUE(find_job(database_, kBob, {3}).value());
 }
 
 TEST_F(JobStore, AFinalStateIsFinal) {
