@@ -41,7 +41,7 @@ void send_start(Step step, const Job& job, const Run& run, int rank, const std::
                                worker.allocation, rank, run.attempt, job.array_index, run.gang, peers});
 }
 
-// "n1 (GPUs 0,1), n2 (GPUs 0,1)"
+// "n1 (GPUs 0,1), n2 (simulated GPU 0)"
 std::string describe_places(const State& state, std::span<const Worker> workers) {
   std::vector<std::string> places;
   for (const Worker& worker : workers.first(std::min(workers.size(), kWorkersNamedInNote))) {
@@ -50,9 +50,12 @@ std::string describe_places(const State& state, std::span<const Worker> workers)
     for (const GpuGrant& grant : worker.allocation.gpus) {
       gpus.push_back(grant.index);
     }
-    places.push_back(state.cluster.at(worker.node).node().name);
+    const Node& node = state.cluster.at(worker.node).node();
+    places.push_back(node.name);
     if (!gpus.empty()) {
-      places.back() += fmt::format(" (GPU{} {})", gpus.size() == 1 ? "" : "s", fmt::join(gpus, ","));
+      const bool simulated = std::ranges::any_of(node.gpus, &Gpu::simulated);  // all of a node's are, or none
+      places.back() += fmt::format(" ({}GPU{} {})", simulated ? "simulated " : "",
+                                   gpus.size() == 1 ? "" : "s", fmt::join(gpus, ","));
     }
   }
   if (workers.size() > places.size()) {

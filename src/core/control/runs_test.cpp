@@ -30,6 +30,16 @@ class Runs : public Story<1> {
   const Node n2_ = node_with(2, 1);
 };
 
+TEST_F(Runs, TheLogMarksSimulatedGpus) {
+  Node simulated = node_with(3, 2);
+  for (Gpu& gpu : simulated.gpus) {
+    gpu.simulated = true;
+  }
+  connect(simulated);
+  const JobId id = submit(job_spec("train", 2));
+  EXPECT_EQ(logs[id], "run 1 is placed on n3 (simulated GPUs 0,1)\n");
+}
+
 TEST_F(Runs, WorkersStartTogetherKnowEachOtherAndMustAllSucceed) {
   const JobId id = start_gang();
   ASSERT_EQ(started_workers.size(), 2);
