@@ -146,6 +146,7 @@ def test_an_array_with_a_failure_runs_the_rest_and_fails(stoker, jobs):
 
     array = jobs.get("sweep")["array"]
     assert (array["succeeded"], array["failed_indexes"]) == (2, [1])
+    assert "`stoker logs sweep.1`" in jobs.get("sweep.1")["reason"]
 
 
 def test_a_job_starts_after_the_one_that_it_names(stoker, jobs):
