@@ -6,6 +6,7 @@
 #include <bit>
 #include <cerrno>
 #include <tuple>
+#include <utility>
 
 #include "base/text.h"
 #include "platform/os/clock.h"
@@ -127,8 +128,14 @@ Result<> BodyPrinter::write(std::string_view part) {
   return write_to(fd_, shown);
 }
 
+Result<> BodyPrinter::write_breaks(std::string_view breaks) {
+  line_is_open_ = breaks.empty() ? line_is_open_ : !breaks.ends_with('\n');
+  return write_to(fd_, breaks);
+}
+
 Result<> BodyPrinter::finish(bool is_text) {
-  return write_to(fd_, printable(held_) + (line_is_open_ && (is_text || to_terminal_) ? "\n" : ""));
+  const bool must_end_line = std::exchange(line_is_open_, false) && (is_text || to_terminal_);
+  return write_to(fd_, printable(std::exchange(held_, {})) + (must_end_line ? "\n" : ""));
 }
 
 ProgressLine::ProgressLine() : to_terminal_(isatty(STDERR_FILENO) == 1), shown_(now()) {}

@@ -32,7 +32,8 @@ class BodyPrinter {
   explicit BodyPrinter(int fd);
 
   Result<> write(std::string_view part);
-  Result<> finish(bool is_text);  // ends the line, if it is text or goes to a terminal
+  Result<> write_breaks(std::string_view breaks);  // carriage returns and newlines, which a terminal gets too
+  Result<> finish(bool is_text);                   // ends the line, if it is text or goes to a terminal
 
  private:
   int fd_;

@@ -25,7 +25,7 @@ void show_progress(const std::vector<LogLine>& lines, const api::RevisionView& r
   for (const LogLine& line : lines) {
     const bool is_progress =
         line.stream == LogStream::Stoker ? revision.state == RevisionState::Starting : line.origin == "build";
-    if (is_progress && !revision.reason.contains(line.text)) {
+    if (is_progress && !line.is_filler() && !revision.reason.contains(line.text)) {
       print_progress("  " + line.text);
     }
   }

@@ -18,10 +18,19 @@ std::string as_text(const LogLine& line) {
                      line.text);
 }
 
+std::string as_json(const LogLine& line) {
+  return to_json(api::LogLineView{line.number, line.time, line.origin, line.stream, line.text});
+}
+
+std::vector<LogLine> without_fillers(std::vector<LogLine> lines) {
+  std::erase_if(lines, [](const LogLine& line) { return line.is_filler(); });
+  return lines;
+}
+
 Result<> print_lines(const std::vector<LogLine>& lines, bool json) {
   std::string text;
-  for (const LogLine& line : lines) {
-    text += json ? to_json(line) + "\n" : as_text(line);
+  for (const LogLine& line : without_fillers(lines)) {
+    text += json ? as_json(line) + "\n" : as_text(line);
   }
   if (text.empty()) {
     return {};
@@ -86,7 +95,7 @@ Result<> run_logs(const LogsOptions& options) {
   while (true) {
     const auto page = TRY(server.fetch_as<api::LogPage>({.url = log.path + "/logs?" + query}));
     if (as_array) {
-      std::ranges::transform(page.lines, std::back_inserter(array), to_json<LogLine>);
+      std::ranges::transform(without_fillers(page.lines), std::back_inserter(array), as_json);
     } else {
       TRY(print_lines(page.lines, options.json));
     }

@@ -116,17 +116,46 @@ void catch_first_signal() {
   }
 }
 
-// The log splits a long line after its last whole character that fits, and marks that only by its length.
-bool was_split(const LogLine& line) {
-  constexpr std::size_t kLongestCharacter = 4;
-  return line.text.size() > kMaxLogLineBytes - kLongestCharacter;
+std::string_view bytes_of(LineEnd end) {
+  switch (end) {
+    case LineEnd::Newline:
+      return "\n";
+    case LineEnd::Return:
+      return "\r";
+    case LineEnd::ReturnNewline:
+      return "\r\n";
+    case LineEnd::None:
+      break;
+  }
+  return "";
+}
+
+Result<> print_as_written(BodyPrinter& printer, const LogLine& line) {
+  std::string lead = line.lead;
+  std::erase_if(lead,
+                [](char byte) { return byte != '\r' && byte != '\n'; });  // it goes to a terminal as it is
+  TRY(printer.write_breaks(lead));
+  TRY(printer.write(line.text));
+  return printer.write_breaks(bytes_of(line.end));
+}
+
+// Workers share the output, so each line is a whole one.
+Result<> print_with_rank(BodyPrinter& printer, const LogLine& line) {
+  if (line.is_filler()) {
+    return {};
+  }
+  return printer.write(fmt::format("[{}] {}\n", cut(line.origin, '-').second, line.text));
 }
 
 // Stands for one job, as if its command were running here.
 class Foreground {
  public:
   Foreground(ApiClient& server, bool is_gang, bool json)
-      : server_(server), is_gang_(is_gang), out_(json ? STDERR_FILENO : STDOUT_FILENO), err_(STDERR_FILENO) {}
+      : server_(server),
+        is_gang_(is_gang),
+        json_(json),
+        out_(json ? STDERR_FILENO : STDOUT_FILENO),
+        err_(STDERR_FILENO) {}
 
   Result<api::JobView> follow(const api::JobView& job) {
     const JobObserver observer{std::bind_front(&Foreground::print, this),
@@ -147,14 +176,20 @@ class Foreground {
     for (const LogLine& line : lines) {
       const bool is_worker = line.origin.starts_with("worker-");
       if (line.stream == LogStream::Stoker || !is_worker) {
-        print_progress(fmt::format("{}: {}", is_gang_ || !is_worker ? line.origin : "stoker", line.text));
+        tell(fmt::format("{}: {}", is_gang_ || !is_worker ? line.origin : "stoker", line.text));
       } else if (output_) {
-        const std::string prefix = is_gang_ ? fmt::format("[{}] ", cut(line.origin, '-').second) : "";
-        const char* end = !is_gang_ && was_split(line) ? "" : "\n";
-        output_ = (line.stream == LogStream::Stdout ? out_ : err_).write(prefix + line.text + end);
+        BodyPrinter& printer = line.stream == LogStream::Stdout ? out_ : err_;
+        output_ = is_gang_ ? print_with_rank(printer, line) : print_as_written(printer, line);
       }
     }
     return {};
+  }
+
+  // On a line of its own, even if the command has left one unfinished. Output that is captured gains nothing.
+  void tell(std::string_view text) {
+    output_ = output_ ? out_.finish(/*is_text=*/json_) : output_;
+    output_ = output_ ? err_.finish(/*is_text=*/true) : output_;
+    print_progress(text);
   }
 
   Result<> look(const api::JobView& job) {
@@ -164,7 +199,7 @@ class Foreground {
     // A command whose reader has gone, as after `| head`, would have ended too.
     if (caught_signal != 0 || !output_) {
       cancelled_ = true;
-      print_progress(fmt::format("Cancelling {} ({})", job.name, job.id));
+      tell(fmt::format("Cancelling {} ({})", job.name, job.id));
       TRY(act_on_job(server_, path_of(job), "cancel"));
     } else if (job.state == JobState::Waiting) {
       show_wait(job);
@@ -176,7 +211,7 @@ class Foreground {
   void show_wait(const api::JobView& job) {
     const bool is_due = job.version != version_shown_ || now() - time_shown_ >= kReasonInterval;
     if (is_due && std::exchange(shown_, status_of(job)) != status_of(job)) {
-      print_progress(shown_);
+      tell(shown_);
       version_shown_ = job.version;
       time_shown_ = now();
     }
@@ -184,6 +219,7 @@ class Foreground {
 
   ApiClient& server_;
   bool is_gang_;
+  bool json_;
   BodyPrinter out_;
   BodyPrinter err_;
   Result<> output_;

@@ -27,6 +27,7 @@ BOOST_DESCRIBE_STRUCT(EndpointView, (),
                       (name, url, state, reason, tier, revision, queued, in_flight, created, spec, replicas,
                        exits, templates))
 BOOST_DESCRIBE_STRUCT(CoolRequest, (), (to))
+BOOST_DESCRIBE_STRUCT(LogLineView, (), (number, time, origin, stream, text))
 BOOST_DESCRIBE_STRUCT(LogPage, (), (lines, next))
 BOOST_DESCRIBE_STRUCT(GpuView, (), (gpu, memory_allocated, compute_allocated))
 BOOST_DESCRIBE_STRUCT(NodeView, (),
@@ -52,6 +53,7 @@ STOKER_ENUM_NAMES(ReplicaState);
 STOKER_ENUM_NAMES(ExitKind);
 STOKER_ENUM_NAMES(TemplateState);
 STOKER_ENUM_NAMES(LogStream);
+STOKER_ENUM_NAMES(LineEnd);
 STOKER_ENUM_NAMES(api::EndpointState);
 
 STOKER_JSON(std::string);
@@ -61,7 +63,6 @@ STOKER_JSON(Exit);
 STOKER_JSON(Node);
 STOKER_JSON(TenantPolicy);
 STOKER_JSON(SchedulerSettings);
-STOKER_JSON(LogLine);
 STOKER_JSON(SourceManifest);
 STOKER_JSON(api::Info);
 STOKER_JSON(api::Digests);
@@ -70,6 +71,7 @@ STOKER_JSON(api::RevisionView);
 STOKER_JSON(api::EndpointView);
 STOKER_JSON(std::vector<api::EndpointView>);
 STOKER_JSON(api::CoolRequest);
+STOKER_JSON(api::LogLineView);
 STOKER_JSON(api::LogPage);
 STOKER_JSON(std::vector<api::NodeView>);
 STOKER_JSON(api::NodeView);

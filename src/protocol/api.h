@@ -94,6 +94,15 @@ struct CoolRequest {
   std::optional<Tier> to;  // by default the fastest below warm that the endpoint has
 };
 
+// As `stoker logs --json` prints it.
+struct LogLineView {
+  std::int64_t number = 0;
+  Time time;
+  std::string origin;
+  LogStream stream = LogStream::Stdout;
+  std::string text;
+};
+
 struct LogPage {
   std::vector<LogLine> lines;
   std::int64_t next = 0;  // the `after` that continues from here

@@ -1,12 +1,16 @@
 """`run`, `submit`, `job` and `logs`, as a user at a shell meets them."""
 
 import json
+import os
+import pty
 import signal
+import subprocess
+import tty
 
 import pytest
 
 from harness.jobs import HOLD, Jobs, job_file
-from harness.paths import PYTHON
+from harness.paths import EXECUTABLE, PYTHON
 from harness.waiting import WAIT_LIMIT_S
 
 
@@ -45,6 +49,59 @@ def test_run_keeps_a_long_line_in_one_piece(stoker):
     ran = stoker.cli("run", "--", PYTHON, "-c", r"print('x' * 20000 + '\u20ac' * 9000); print('next')")
 
     assert ran.stdout == "x" * 20000 + "\u20ac" * 9000 + "\nnext\n"
+
+
+def run_python(stoker, program, *flags, stdout=subprocess.PIPE):
+    """The result is in bytes, since text would have its line ends translated."""
+    return subprocess.run(
+        [EXECUTABLE, "run", *flags, "--", PYTHON, "-c", program],
+        env=stoker.cli_environment,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        timeout=WAIT_LIMIT_S,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        r"'\r10%\r20%\r\r\n\r\na\r\n\n\tb\u20ac last'",
+        r"'x' * 8192 + '\n' + 'y' * 8190 + '\n' + 'z' * 16384",
+        r"'a\n' + '\r' * 100 + '\r\n' * 100 + '\r'",
+        r"'row\r\n' * 30000",
+    ],
+)
+def test_run_gives_exactly_what_was_written(stoker, written):
+    expected = subprocess.check_output([PYTHON, "-X", "utf8", "-c", f"print({written}, end='')"])
+
+    assert run_python(stoker, f"print({written}, end='')").stdout == expected
+
+
+def test_a_progress_bar_is_redrawn_on_a_terminal(stoker):
+    ours, theirs = pty.openpty()
+    tty.setraw(theirs)
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        run_python(stoker, r"print('\r10%\r\033[2J20%', end='')", stdout=terminal)
+        os.write(theirs, b"$")
+        shown = b"".join(iter(lambda: screen.read(1), b"$"))
+
+    assert shown == b"\r10%\r20%\n"
+
+
+def test_the_log_and_a_gang_have_whole_lines(stoker, jobs):
+    ran = run_python(stoker, r"print('\r10%\r20%\r\n\r', end='')", "--workers", "2")
+
+    assert sorted(ran.stdout.split(b"\n")) == [b"", b"[0] 10%", b"[0] 20%", b"[1] 10%", b"[1] 20%"]
+    assert sorted(jobs.output("run")) == ["10%", "10%", "20%", "20%"]
+    line = json.loads(stoker.cli("logs", "run", "--json").stdout)[0]
+    assert list(line) == ["number", "time", "origin", "stream", "text"]
+
+
+def test_stokers_progress_starts_a_line_of_its_own(stoker):
+    ran = run_python(stoker, r"import os; os.write(2, b'\r10%\r20%')")
+
+    assert b"\r10%\r20%\nstoker: " in ran.stderr
 
 
 def test_a_command_that_does_not_exist_is_named(stoker):

@@ -22,10 +22,16 @@ Bytes size_of(const LogLine& line) {
 }  // namespace
 
 void LogBuffer::add(const std::string& origin, LogStream stream, std::string text) {
+  add({.origin = origin, .stream = stream, .text = std::move(text)});
+}
+
+void LogBuffer::add(LogLine line) {
   if (lines_.empty()) {
     last_progress_ = now();
   }
-  lines_.push_back({++last_added_, now(), origin, stream, std::move(text)});
+  line.number = ++last_added_;
+  line.time = now();
+  lines_.push_back(std::move(line));
   size_ += size_of(lines_.back());
   while (size_ > kCapacity && !holds_writers_back()) {
     drop_oldest();

@@ -25,6 +25,7 @@ class LogBuffer {
       : send_(std::move(send)), flood_(flood), timer_(loop) {}
 
   void add(const std::string& origin, LogStream stream, std::string text);
+  void add(LogLine line);  // sets its number and time
   void stored(std::int64_t up_to);
 
   void flush();   // sends all now, where it would otherwise wait for the last batch to be stored

@@ -4,19 +4,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
-#include "core/model/log_line.h"
 
 namespace stoker {
 namespace {
 
 constexpr std::size_t kReadSize = 65536;
-constexpr int kMaxFinalReads = 32;  // a pipe holds 1 MiB at most
+constexpr int kMaxFinalReads = 32;         // a pipe holds 1 MiB at most
+constexpr std::size_t kMaxLeadBytes = 16;  // small, since no limit on a log counts it
 // A flood is read at this pace, since the keeper's time is not the tenant's to spend.
 constexpr std::size_t kBytesBetweenPauses = 2 * kReadSize;
 constexpr Duration kFloodPause = 10ms;
+
+bool is_break(char byte) {
+  return byte == '\n' || byte == '\r';
+}
 
 bool continues_a_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
@@ -60,8 +65,8 @@ void OutputPipe::wait() {
 void OutputPipe::finish() {
   for (int i = 0; i < kMaxFinalReads && read_some() == Read::Some; ++i) {
   }
-  if (!line_.empty()) {
-    end_line(line_.size());
+  if (!line_.empty() || !lead_.empty()) {
+    end_line(line_.size(), LineEnd::None);
   }
 }
 
@@ -72,26 +77,52 @@ OutputPipe::Read OutputPipe::read_some() {
     return count < 0 && (errno == EAGAIN || errno == EINTR) ? Read::Nothing : Read::End;
   }
   bytes_since_pause_ += static_cast<std::size_t>(count);
-  for (const char byte : std::string_view(buffer.data(), static_cast<std::size_t>(count))) {
-    if (byte != '\n' && byte != '\r') {
-      line_ += byte;
-    } else if (!line_.empty() || (byte == '\n' && !after_return_)) {
-      end_line(line_.size());
-    }
-    after_return_ = byte == '\r';
-    if (line_.size() > kMaxLogLineBytes) {
-      std::size_t length = kMaxLogLineBytes;
-      while (length > kMaxLogLineBytes - 3 && continues_a_character(line_[length])) {
-        --length;
-      }
-      end_line(length);
-    }
-  }
+  take({buffer.data(), static_cast<std::size_t>(count)});
   return Read::Some;
 }
 
-void OutputPipe::end_line(std::size_t length) {
-  handlers_.on_line(to_valid_utf8(std::string_view(line_).substr(0, length)));
+void OutputPipe::take(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const char byte = bytes.front();
+    std::size_t length = 1;
+    if (!is_break(byte)) {
+      length = static_cast<std::size_t>(std::find_if(bytes.begin(), bytes.end(), is_break) - bytes.begin());
+      take_text(bytes.substr(0, length));
+    } else if (!line_.empty() && bytes.starts_with("\r\n")) {
+      length = 2;
+      end_line(line_.size(), LineEnd::ReturnNewline);
+    } else if (!line_.empty() || (byte == '\n' && !after_return_)) {
+      end_line(line_.size(), byte == '\n' ? LineEnd::Newline : LineEnd::Return);
+    } else {
+      take_lead(byte);
+    }
+    after_return_ = bytes[length - 1] == '\r';
+    bytes.remove_prefix(length);
+  }
+}
+
+void OutputPipe::take_text(std::string_view text) {
+  line_ += text;
+  while (line_.size() > kMaxLogLineBytes) {
+    std::size_t length = kMaxLogLineBytes;
+    while (length > kMaxLogLineBytes - 3 && continues_a_character(line_[length])) {
+      --length;
+    }
+    end_line(length, LineEnd::None);
+  }
+}
+
+void OutputPipe::take_lead(char byte) {
+  lead_ += byte;
+  if (lead_.size() == kMaxLeadBytes) {
+    end_line(0, LineEnd::None);
+  }
+}
+
+void OutputPipe::end_line(std::size_t length, LineEnd end) {
+  handlers_.on_line({.text = to_valid_utf8(std::string_view(line_).substr(0, length)),
+                     .end = end,
+                     .lead = std::exchange(lead_, {})});
   line_.erase(0, length);
 }
 

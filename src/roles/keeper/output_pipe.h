@@ -4,8 +4,10 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 
+#include "core/model/log_line.h"
 #include "platform/os/event_loop.h"
 #include "platform/os/fd.h"
 
@@ -16,7 +18,7 @@ namespace stoker {
 class OutputPipe {
  public:
   struct Handlers {
-    std::function<void(std::string)> on_line;
+    std::function<void(LogLine)> on_line;  // with its text, end and lead
     std::function<bool()> should_slow_down;
     std::function<bool()> should_wait;
   };
@@ -34,12 +36,16 @@ class OutputPipe {
 
   void wait();
   Read read_some();
-  void end_line(std::size_t length);
+  void take(std::string_view bytes);
+  void take_text(std::string_view text);
+  void take_lead(char byte);
+  void end_line(std::size_t length, LineEnd end);
 
   Fd pipe_;
   Watch watch_;
   Timer pause_;
   Handlers handlers_;
+  std::string lead_;
   std::string line_;
   std::size_t bytes_since_pause_ = 0;
   bool after_return_ = false;

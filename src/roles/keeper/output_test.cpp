@@ -15,7 +15,7 @@ std::vector<std::string> lines_of(const std::string& output) {
   EventLoop loop;
   auto [ours, theirs] = OutputPipe::make_pipe(getuid()).value();
   std::vector<std::string> lines;
-  OutputPipe pipe(loop, std::move(ours), {[&](std::string line) { lines.push_back(std::move(line)); }});
+  OutputPipe pipe(loop, std::move(ours), {[&](LogLine line) { lines.push_back(std::move(line.text)); }});
   EXPECT_TRUE(write_all(theirs.get(), output));
   pipe.finish();
   return lines;
@@ -29,6 +29,35 @@ TEST(OutputPipe, GivesValidTextOfBoundedLength) {
   EXPECT_THAT(lines_of("a\xff\n"), ElementsAre("a\uFFFD"));
   const std::string almost(kMaxLogLineBytes - 1, 'x');
   EXPECT_THAT(lines_of(almost + "\u20AC\n"), ElementsAre(almost, "\u20AC"));
+}
+
+using Parts = std::tuple<std::string, std::string, LineEnd>;
+
+// Each of `writes` is read before the next is written.
+std::vector<Parts> parts_of(const std::vector<std::string>& writes) {
+  EventLoop loop;
+  auto [ours, theirs] = OutputPipe::make_pipe(getuid()).value();
+  std::vector<Parts> parts;
+  OutputPipe pipe(loop, std::move(ours),
+                  {[&](const LogLine& line) { parts.emplace_back(line.lead, line.text, line.end); }});
+  for (const std::string& written : writes) {
+    EXPECT_TRUE(write_all(theirs.get(), written));
+    pipe.finish();
+  }
+  return parts;
+}
+
+TEST(OutputPipe, RecordsHowEachLineEnded) {
+  EXPECT_THAT(parts_of({"a\r\n\n\r10%\r20%\n\r\nlast"}),
+              ElementsAre(Parts("", "a", LineEnd::ReturnNewline), Parts("", "", LineEnd::Newline),
+                          Parts("\r", "10%", LineEnd::Return), Parts("", "20%", LineEnd::Newline),
+                          Parts("\r\n", "last", LineEnd::None)));
+}
+
+TEST(OutputPipe, KeepsTheLateHalfOfACrlfAndBreaksThatEndNothing) {
+  EXPECT_THAT(parts_of({"a\r", "\nb\n\r"}),
+              ElementsAre(Parts("", "a", LineEnd::Return), Parts("\n", "b", LineEnd::Newline),
+                          Parts("\r", "", LineEnd::None)));
 }
 
 class Buffer : public testing::Test {

@@ -95,12 +95,16 @@ void Process::channel_closed() {
 
 Result<Fd> Process::capture(std::optional<OutputPipe>& output, LogStream stream) {
   auto [ours, theirs] = TRY(OutputPipe::make_pipe(sandbox_.root_user()));
-  const auto on_line = [this, stream](std::string line) {
-    last_lines_.push_back(line.substr(0, kLastLineBytes));
+  const auto on_line = [this, stream](LogLine line) {
+    if (!line.is_filler()) {
+      last_lines_.push_back(line.text.substr(0, kLastLineBytes));
+    }
     if (last_lines_.size() > kLastLinesKept) {
       last_lines_.pop_front();
     }
-    sandbox_.log().add(origin_, stream, std::move(line));
+    line.origin = origin_;
+    line.stream = stream;
+    sandbox_.log().add(std::move(line));
   };
   output.emplace(sandbox_.loop(), std::move(ours),
                  OutputPipe::Handlers{on_line, [this] { return sandbox_.log().crowded(); },

@@ -50,9 +50,12 @@ CREATE TABLE logs (
   origin TEXT NOT NULL,
   stream TEXT NOT NULL,
   line TEXT NOT NULL,
+  line_end TEXT NOT NULL,
+  line_lead TEXT NOT NULL,
   PRIMARY KEY (owner_id, number),
   UNIQUE (sandbox_id, number_in_sandbox)
 );
 INSERT INTO logs
-  SELECT tenant_id, endpoint_id, number, sandbox_id, number_in_sandbox, written, origin, stream, line FROM log_lines;
+  SELECT tenant_id, endpoint_id, number, sandbox_id, number_in_sandbox, written, origin, stream, line, 'newline', ''
+  FROM log_lines;
 DROP TABLE log_lines;
