@@ -50,9 +50,7 @@ void Account::count(Run& run, int sign) {
   const Rank& rank = run.entry->work.rank;
   committed_.add(run.gpus, sign);
   cpu_ += run.entry->shape->cpu * run.entry->work.workers * sign;
-  if (!rank.preemptible) {
-    pinned_.add(run.gpus, sign);
-  } else if ((preemptible_levels_[level_of(rank)] += sign) == 0) {
+  if (rank.preemptible && (preemptible_levels_[level_of(rank)] += sign) == 0) {
     preemptible_levels_.erase(level_of(rank));
   }
   if (sign > 0) {
@@ -72,15 +70,22 @@ bool Account::has_work_below(const Rank& rank) const {
   return !preemptible_levels_.empty() && preemptible_levels_.begin()->first < level_of(rank);
 }
 
-Allowance Account::hard_allowance(bool pinned) const {
+Allowance Account::limits() const {
   Allowance allowance;
   for (const Bound& limit : limits_) {
     allowance.add({&limit, limit.gpus - limit.count(committed_)});
   }
-  for (std::size_t i = 0; pinned && i < quotas_.size(); ++i) {
-    allowance.add({&quotas_[i], quotas_[i].gpus - quotas_[i].count(pinned_), true});
-  }
   return allowance;
+}
+
+void Account::add_quota_for_pinned(Allowance& allowance, const Rank& rank) const {
+  for (const Bound& quota : quotas_) {
+    Allowance::Room room{&quota, quota.gpus, level_of(rank)};
+    for (const Run* run : runs_) {
+      room.left -= room.counts(run->entry->work.rank) ? quota.count(run->gpus) : MilliGpu{};
+    }
+    allowance.add(room);
+  }
 }
 
 void Account::add_quota(Allowance& allowance) const {

@@ -8,11 +8,6 @@
 
 namespace stoker::sched {
 
-// Orders a tenant's own work. Higher goes first.
-constexpr std::int64_t level_of(const Rank& rank) {
-  return std::int64_t{rank.priority} * 2 - (rank.extra ? 1 : 0);
-}
-
 // What one tenant holds and may hold.
 class Account {
  public:
@@ -29,8 +24,10 @@ class Account {
   MilliGpu demand() const;  // what it holds and waits for, within its limit
   bool has_work_below(const Rank& rank) const;
 
-  // Its limits; and for work that is not preemptible, its quota too.
-  Allowance hard_allowance(bool pinned) const;
+  Allowance limits() const;
+
+  // Work that is not preemptible may push only lower priorities out of the quota.
+  void add_quota_for_pinned(Allowance& allowance, const Rank& rank) const;
   void add_quota(Allowance& allowance) const;
   void add_total(Allowance& allowance, MilliGpu total) const;
   bool within_quota(const Tally& more) const;
@@ -59,7 +56,6 @@ class Account {
 
   Runs runs_;
   Tally committed_;  // held or running
-  Tally pinned_;     // the part of that which is not preemptible
   Tally present_;    // running or leaving
   MilliCpu cpu_;
   std::map<std::int64_t, int> preemptible_levels_;

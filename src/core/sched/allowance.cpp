@@ -41,10 +41,18 @@ void Allowance::spend(const Tally& gpus) {
 
 void Allowance::refund(const Run& run, int sign) {
   for (Room& room : rooms_) {
-    if (!room.pinned_only || !run.entry->work.rank.preemptible) {
+    if (room.counts(run.entry->work.rank)) {
       room.left += room.bound->count(run.gpus) * sign;
     }
   }
+}
+
+Allowance Allowance::in_full() const {
+  Allowance full = *this;
+  for (Room& room : full.rooms_) {
+    room.left = room.bound->gpus;
+  }
+  return full;
 }
 
 Seeker Allowance::seeker(const Shape& shape, TenantId tenant) const {

@@ -7,6 +7,11 @@
 
 namespace stoker::sched {
 
+// Orders a tenant's own work. Higher goes first.
+constexpr std::int64_t level_of(const Rank& rank) {
+  return std::int64_t{rank.priority} * 2 - (rank.extra ? 1 : 0);
+}
+
 // A quota or a limit.
 struct Bound {
   std::string model;         // empty if it names none
@@ -22,7 +27,11 @@ class Allowance {
   struct Room {
     const Bound* bound = nullptr;
     MilliGpu left;
-    bool pinned_only = false;  // it bounds work that is not preemptible
+    std::optional<std::int64_t> from_level;  // if set, preemptible work of lower levels does not count
+
+    bool counts(const Rank& rank) const {
+      return !from_level || !rank.preemptible || level_of(rank) >= *from_level;
+    }
   };
 
   void add(Room room) { rooms_.push_back(room); }
@@ -32,6 +41,9 @@ class Allowance {
 
   // As if this run of the same tenant were gone (1), or back again (-1).
   void refund(const Run& run, int sign);
+
+  // As if the tenant had nothing running.
+  Allowance in_full() const;
 
   Seeker seeker(const Shape& shape, TenantId tenant) const;
 

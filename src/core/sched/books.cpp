@@ -1,5 +1,6 @@
 #include "core/sched/books.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/result.h"
@@ -7,7 +8,12 @@
 namespace stoker::sched {
 
 Allowance Books::hard_allowance(const Entry& entry) const {
-  return account_of(entry).hard_allowance(!entry.work.rank.preemptible && accounts.size() > 1);
+  const Account& account = account_of(entry);
+  Allowance allowance = account.limits();
+  if (!entry.work.rank.preemptible && accounts.size() > 1) {
+    account.add_quota_for_pinned(allowance, entry.work.rank);
+  }
+  return allowance;
 }
 
 Tally Books::tally(const Layout& layout) const {
@@ -21,6 +27,9 @@ Tally Books::tally(const Layout& layout) const {
 void Books::enqueue(Entry& entry) {
   entry.amount = entry.shape->least_amount() * entry.followers() +
                  (entry.leader ? entry.leader->least_amount() : MilliGpu{});
+  entry.spans_nodes = entry.work.workers > 1 && std::ranges::none_of(cluster.kinds(), [&](const auto& kind) {
+                        return kWholeGpu * std::ssize(kind.first->gpus) >= entry.amount;
+                      });
   account_of(entry).waiting += entry.amount;
   queue.add(entry);
 }
@@ -60,8 +69,9 @@ void Books::count(Run& run, int sign) {
   list(held, run.state == RunState::Held);
   list(leaving, run.state == RunState::Leaving);
   list(idle, run.state == RunState::Running && run.idle_since);
-  list(passing, run.state != RunState::Leaving && run.passed != 0);
+  list(passing, run.state != RunState::Leaving && !run.passed.empty());
   account_of(*run.entry).count(run, sign);
+  running += run.state == RunState::Running && run.gpus.total().value > 0 ? sign : 0;
   use_changed(run.entry->work.tenant);
   ++version;
 }
@@ -74,6 +84,10 @@ void Books::enter(Run& run) {
 void Books::withdraw(Run& run) {
   count(run, -1);
   cluster.detach(run);
+}
+
+bool Books::is_brisk(Time now) const {
+  return running >= Turnover::kMany && now < turnover.brisk_until();
 }
 
 void Books::refresh_costs() {

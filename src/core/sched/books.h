@@ -17,6 +17,9 @@ struct Books {
 
   Account& account_of(const Entry& entry) { return accounts.at(entry.work.tenant); }
   const Account& account_of(const Entry& entry) const { return accounts.at(entry.work.tenant); }
+  bool is_brisk(Time now) const;
+
+  // Its tenant's limits; and for work that is not preemptible, its quota too.
   Allowance hard_allowance(const Entry& entry) const;
   Tally tally(const Layout& layout) const;
 
@@ -53,6 +56,7 @@ struct Books {
   std::unordered_map<WorkId, Entry> entries;
   Queue queue;
   Turnover turnover;
+  int running = 0;  // with GPUs
   Runs held;
   Runs leaving;
   Runs idle;

@@ -13,17 +13,18 @@ using Hours = std::chrono::duration<double, std::ratio<3600>>;
 
 // A loss is in GPU-hours: what the victim has run, and this much for the upset. So of young victims the
 // smaller goes, and of like ones the younger.
-constexpr double kUpsetHours = 2;
+constexpr double kUpsetHours = 100;
 constexpr double kLeastSize = 0.01;  // so that fewer victims beat more
 constexpr double kIdleLoss = 1e-3;
 
-// While turnover is brisk, a fair share or a move takes only work this young, until its line has stood still
+// While turnover is brisk, a fair share or a move takes only work this new, until its line has stood still
 // for this long.
 constexpr Duration kYoung = 6min;
 constexpr Duration kLongestStandstill = 48h;
 // A quota then takes the youngest, whoever borrowed it. A gang counts as older, since it is slow to place
 // again.
 constexpr Duration kGangsExtraAge = 2h;
+constexpr double kHoursWorthAWait = 1;
 constexpr double kMoreThanAnyExcess = 1e12;
 
 // Priorities within tenants and claims between them can go round in a circle. So work that has had others
@@ -32,6 +33,9 @@ constexpr double kMoreThanAnyExcess = 1e12;
 constexpr int kMostDemands = 2;
 constexpr int kMostDemandsForQuota = 6;
 constexpr Duration kPauseAfterDemands = 1h;
+
+// Those that an awaited gang has just displaced would otherwise take their fair share back a minute later.
+constexpr Duration kTurnOfAnAwaitedGang = 1h;
 
 constexpr int kMostDoublings = 10;
 constexpr int kMostMovesTried = 8;
@@ -50,7 +54,7 @@ double loss_of(const Run& run, Cause cause, Time now) {
 
 // Grows by a step with each doubling of its age.
 double severity_by_age(const Run& run, Time now) {
-  const Hours age = now - run.started + (run.entry->work.workers > 1 ? kGangsExtraAge : Duration::zero());
+  const Hours age = now - run.started + (run.entry->spans_nodes ? kGangsExtraAge : Duration::zero());
   return kMoreThanAnyExcess * std::ceil(std::log2(std::max(age / kYoung, 1.0)));
 }
 
@@ -63,13 +67,15 @@ bool can_be_reached(const Books& books, const Run& run) {
 
 bool yields_to_reservation(const Books& books, const Run& run, const Entry& holder) {
   const Work& work = run.entry->work;
-  return holder.line != nullptr && run.passed == holder.line->serial && work.rank.preemptible &&
+  return holder.line != nullptr && std::ranges::count(run.passed, holder.line->serial) > 0 &&
+         work.rank.preemptible &&
          (work.tenant == holder.work.tenant || books.accounts.at(work.tenant).borrowed().contains(&run));
 }
 
 Time Evictor::safe_until(const Books& books, const Run& run, bool for_fair_share) {
   const int doublings = for_fair_share ? std::min(run.entry->evictions, kMostDoublings) : 0;
-  return run.started + books.settings.min_run_time * (1 << doublings);
+  const Duration turn = for_fair_share && run.awaited ? kTurnOfAnAwaitedGang : Duration::zero();
+  return run.started + std::max(books.settings.min_run_time * (1 << doublings), turn);
 }
 
 const FairShares& Evictor::shares() {
@@ -88,17 +94,19 @@ void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity
   if (cause > Cause::Passed && !may_demand(for_quota ? kMostDemandsForQuota : kMostDemands)) {
     return;
   }
-  const bool is_brisk = now_ < books_.turnover.brisk_until();
-  if (is_brisk && (for_fair_share || cause == Cause::Moved) && now_ - run.started > kYoung &&
-      now_ < patience_ends()) {
-    retry_by(std::min(patience_ends(), books_.turnover.brisk_until()));
+  const bool is_brisk = books_.is_brisk(now_);
+  if (const Time spared = spared_until(run, cause);
+      (for_fair_share || cause == Cause::Moved) && now_ < spared) {
+    retry_by(spared);
     return;
   }
   Candidate candidate{&run, cause, severity, loss_of(run, cause, now_)};
   if (is_brisk && cause == Cause::Borrowed) {
     candidate.severity += severity_by_age(run, now_);
   }
-  const bool has_no_minimum = cause == Cause::Idle || cause == Cause::Passed || cause == Cause::Replaced;
+  // What others were evicted for has its minimum even on a reservation, or their evictions would be useless.
+  const bool has_no_minimum =
+      cause == Cause::Idle || cause == Cause::Replaced || (cause == Cause::Passed && run.made_way == 0);
   const Time safe = has_no_minimum ? now_ : safe_until(books_, run, for_fair_share);
   if (heeds_age_ && (now_ < safe || run.round == round_)) {
     // A minute's wait for this one is better than evicting one that has run for hours.
@@ -107,7 +115,7 @@ void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity
       return;
     }
     candidate.safe_until = safe;
-    candidate.loss += gpus_of(run.gpus.total());
+    candidate.loss += kHoursWorthAWait * gpus_of(run.gpus.total());
   }
   candidates.list.push_back(candidate);
 }
@@ -124,10 +132,16 @@ bool Evictor::may_demand(int most) {
   return demands.turn != books_.turn && now_ >= pause_ends;
 }
 
-// An endpoint's callers are waiting, so it has none.
-Time Evictor::patience_ends() const {
-  return entry_.work.restarts ? std::max(entry_.work.submitted, entry_.line->moved) + kLongestStandstill
-                              : now_;
+Time Evictor::spared_until(const Run& run, Cause cause) const {
+  const Work& work = run.entry->work;
+  // What waited long for its turn is not new, or the fair order and the fair share would undo each other.
+  const bool is_new = now_ - (cause == Cause::Moved ? run.started : work.submitted) <= kYoung;
+  // An endpoint's callers are waiting, so only a job is patient.
+  if (is_new || !entry_.work.restarts || !books_.is_brisk(now_)) {
+    return now_;
+  }
+  return std::min({std::max(entry_.work.submitted, entry_.line->moved) + kLongestStandstill,
+                   books_.turnover.brisk_until(), books_.turnover.giving_back_until(work.tenant)});
 }
 
 void Evictor::retry_by(Time time) {
@@ -182,15 +196,21 @@ std::optional<Room> Evictor::reclaim(Candidates candidates, const Allowance& all
     return std::nullopt;
   }
   const std::size_t given = candidates.list.size();
-  for (const auto& [tenant, share] : shares()) {
-    const Account& account = books_.accounts.at(tenant);
-    const MilliGpu excess = account.committed() - share.may_keep();
+  for (const auto& [tenant, account] : books_.accounts) {
+    const auto share = shares().find(tenant);
+    const MilliGpu excess =
+        share == shares().end() ? MilliGpu{} : account.committed() - share->second.may_keep();
     if (tenant == entry_.work.tenant || (candidates.only_excess && excess.value <= 0)) {
       continue;
     }
     candidates.excess.emplace(tenant, excess);
-    for (Run* run : account.borrowed()) {
-      add(candidates, *run, Cause::Borrowed);
+    // A tenant with no quota is guaranteed nothing, so not even its work without GPUs keeps another from its
+    // quota.
+    const bool any = account.quota().value == 0 && !candidates.only_excess;
+    for (Run* run : any ? account.runs() : account.borrowed()) {
+      if (run->entry->work.rank.preemptible) {
+        add(candidates, *run, Cause::Borrowed);
+      }
     }
   }
   return candidates.list.size() > given ? find_room(books_, entry_, allowance, candidates) : std::nullopt;
@@ -271,7 +291,7 @@ std::optional<Evictor::Shuffle> Evictor::rehouse(Room room, Candidates& candidat
     books_.cluster.attach(imagined.emplace_back(Run{.layout = layout}));
   };
   std::map<TenantId, Allowance> allowances;
-  allowances.emplace(entry_.work.tenant, account_.hard_allowance(false))
+  allowances.emplace(entry_.work.tenant, account_.limits())
       .first->second.spend(books_.tally(shuffle.room.layout));
   for (const Candidate& victim : victims) {
     books_.cluster.detach(*victim.run);

@@ -27,6 +27,9 @@ class Evictor {
   // When time alone may change the answer, as when a run becomes old enough to evict.
   std::optional<Time> retry_at() const { return retry_at_; }
 
+  // Until when brisk turnover keeps this work from taking the run for its fair share, or moving it.
+  Time spared_until(const Run& run, Cause cause) const;
+
   // As if no run were too young.
   void ignore_age() { heeds_age_ = false; }
 
@@ -37,7 +40,7 @@ class Evictor {
  private:
   void add(Candidates& candidates, Run& run, Cause cause, double severity = 0);
   bool may_demand(int most);
-  Time patience_ends() const;
+
   void retry_by(Time time);
   std::optional<Room> mildest_room();
   Candidates yielding();

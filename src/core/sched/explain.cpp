@@ -42,14 +42,14 @@ Result<> check_worker(const Cluster& cluster, const Work& work, const Shape& sha
 
 std::string describe_obstacle(const Account& account, const Allowance::Room& room) {
   const Bound& bound = *room.bound;
-  const std::string_view noun = room.pinned_only ? "quota" : "limit";
+  const std::string_view noun = room.from_level ? "quota" : "limit";
   const std::string model = bound.model.empty() ? "" : bound.model + " ";
   const std::string standing =
       room.left == bound.gpus ? "is" : fmt::format("leaves {} of", to_text(std::max(room.left, MilliGpu{})));
   return fmt::format(
       "{}its tenant's {}{} {} {}. An administrator can raise that with `stoker tenant set {} --{} {}N`",
-      room.pinned_only ? "work that is not preemptible (as min_replicas are not) must fit the quota, and "
-                       : "",
+      room.from_level ? "work that is not preemptible (as min_replicas are not) must fit the quota, and "
+                      : "",
       model, noun, standing, gpus_text(bound.gpus), account.tenant().name, noun,
       bound.model.empty() ? "" : bound.model + "=");
 }
@@ -69,6 +69,32 @@ std::string describe_vacancy(const Entry& entry, const Vacancy& now) {
   return now.free_gpus.value == 0
              ? "all that it could use are taken"
              : fmt::format("no one node has room, though {} has {} free", place, gpus_text(now.free_gpus));
+}
+
+// What keeps one worker from the node that has the most free GPUs for it.
+std::string describe_best_node(const Books& books, const Entry& entry) {
+  const Seeker seeker = books.hard_allowance(entry).seeker(*entry.shape, entry.work.tenant);
+  std::optional<NodeNumber> best;
+  MilliGpu most;
+  for (NodeNumber node = 0; node < books.cluster.sites().size(); ++node) {
+    const Site& site = books.cluster.site(node);
+    if (site.schedulable && site.used.free_gpus() > most &&
+        why_never(books.cluster, site, *entry.shape, entry.work.where).empty()) {
+      best = node;
+      most = site.used.free_gpus();
+    }
+  }
+  const std::string verdict = best ? why_not_now(books.cluster, *best, seeker) : "";
+  return verdict.empty() ? "" : fmt::format(" (node {}: {})", books.cluster.site(*best).node.name, verdict);
+}
+
+std::string describe_reservation(const Entry& entry) {
+  const std::string text = "the room for it is reserved for earlier work, which it might delay";
+  if (entry.line->kept_until) {
+    return fmt::format("{}. It could pass with a `time_limit` that ends by {}", text,
+                       stoker::to_text(*entry.line->kept_until));
+  }
+  return entry.work.rank.preemptible ? text : text + ". It could pass if it were preemptible";
 }
 
 std::string why_it_waits(Books& books, const Entry& entry) {
@@ -97,12 +123,11 @@ std::string why_it_waits(Books& books, const Entry& entry) {
   }
   const Vacancy now = vacancy(books.cluster, entry, Imagine::AsItIs);
   if (entry.line->kept_back) {
-    return because(
-        "the room for it is reserved for earlier work, which it might delay. A `time_limit` that ends in "
-        "time would let it pass");
+    return because(describe_reservation(entry));
   }
   return because(now.fits ? "the free GPUs are of models of which its tenant may have no more"
-                          : describe_vacancy(entry, now));
+                          : describe_vacancy(entry, now) +
+                                (entry.work.workers == 1 ? describe_best_node(books, entry) : ""));
 }
 
 std::string why_it_won(const Books& books, const Run& run) {
@@ -137,13 +162,13 @@ std::string why_it_won(const Books& books, const Run& run) {
                                         site.node.pool)
                           : "of the nodes that fitted, it stranded the least capacity for the price");
   }
-  if (run.passed != 0) {
+  if (!run.passed.empty()) {
     reasons.emplace_back("the room is reserved, so it is evicted when the work that waits for it can start");
   }
   return fmt::format("{}", fmt::join(reasons, "; "));
 }
 
-std::string why_it_stays(const Books& books, const Run& run, const Entry& waiting, const FairShares& shares,
+std::string why_it_stays(Books& books, const Run& run, const Entry& waiting, const FairShares& shares,
                          Time now) {
   const Work& work = run.entry->work;
   const Account& account = books.accounts.at(work.tenant);
@@ -171,12 +196,18 @@ std::string why_it_stays(const Books& books, const Run& run, const Entry& waitin
     if (account.committed() <= shares.at(work.tenant).may_keep()) {
       return "its tenant is within its fair share";
     }
+    if (now < Evictor(books, waiting, now, 0).spared_until(run, Cause::Borrowed)) {
+      return "jobs end often here, so room should come without an eviction";
+    }
+    if (now < Evictor::safe_until(books, run, /*for_fair_share=*/true)) {
+      return "it has not had its turn yet";
+    }
   }
   return now < Evictor::safe_until(books, run, false) ? "it has not had its minimum run time"
                                                       : "evicting it would not be enough yet";
 }
 
-std::vector<Holding> holders_of(const Books& books, const Entry& entry, const std::vector<NodeNumber>& nodes,
+std::vector<Holding> holders_of(Books& books, const Entry& entry, const std::vector<NodeNumber>& nodes,
                                 Time now) {
   const FairShares shares = fair_shares(books, now);
   Runs runs;
@@ -247,7 +278,7 @@ std::string summarise(Books& books, const Entry& entry) {
   return reason;
 }
 
-Explanation explain(Books& books, const Entry& entry, const Line* holder, Time now) {
+Explanation explain(Books& books, const Entry& entry, const Reservations& reservations, Time now) {
   Explanation explanation{summarise(books, entry)};
   if (entry.line == nullptr) {
     return explanation;
@@ -255,7 +286,7 @@ Explanation explain(Books& books, const Entry& entry, const Line* holder, Time n
   const Entry& first = entry.line->first();
   if (&first != &entry) {
     explanation.summary += fmt::format(". It is in line behind {}", first.work.name);
-  } else if (holder == entry.line) {
+  } else if (reservations.of_nodes.contains(entry.line->serial)) {
     explanation.summary += ". It is the first that waits, so room is reserved for it";
   }
 
@@ -282,7 +313,8 @@ Explanation explain(Books& books, const Entry& entry, const Line* holder, Time n
   explanation.holders = holders_of(books, entry, usable, now);
   if (&first == &entry && !entry.line->kept_back) {
     // Behind a reservation, only an eviction has a known time; the room that comes free may go to its holder.
-    explanation.expected_start = expected_start(books, entry, holder == nullptr || holder == entry.line, now);
+    const bool is_next = reservations.of_nodes.empty() || reservations.of_nodes.contains(entry.line->serial);
+    explanation.expected_start = expected_start(books, entry, is_next, now);
   }
   return explanation;
 }

@@ -1,7 +1,6 @@
 #include "core/sched/planner.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/sched/headcount.h"
@@ -14,125 +13,41 @@ namespace {
 constexpr int kMostFailuresInARound = 128;
 constexpr std::size_t kMostStartsInARound = 1024;
 
-// A gang whose GPUs have waited this long in all goes before other borrowers, one gang at a time.
-constexpr Duration kOverdueGpuTime = 2h;
-
-// Between borrowers, work that has waited this long counts as if its tenant had twice the weight, and so on.
-constexpr Duration kWaitThatDoublesWeight = 4h;
-constexpr double kMostDoublings = 5;
-
+constexpr std::size_t kMostReservations = 8;  // of nodes
 constexpr Duration kLeastTimeBetweenRetries = 1s;
-
-double amount_of(auto quantity) {
-  return static_cast<double>(quantity.value);
-}
 
 }  // namespace
 
-bool Planner::is_overdue(const Line& line) const {
-  const Entry& entry = line.first();
-  const std::chrono::duration<double> waited = now_ - entry.work.submitted;
-  return entry.work.workers > 1 && waited * amount_of(entry.amount) / amount_of(kWholeGpu) >= kOverdueGpuTime;
-}
-
-Planner::Turn Planner::turn_of(const Line& line, bool for_reservation) const {
-  const Entry& entry = line.first();
-  const Account& account = books_.account_of(entry);
-  Turn turn{.since = line.order.since, .serial = entry.serial};
-  if (account.could_be_within_quota(entry)) {
-    turn.footing = Footing::WithinQuota;
-    turn.gpus = amount_of(account.committed()) / amount_of(account.quota());
-  } else if (for_reservation && is_overdue(line)) {
-    turn.footing = Footing::Overdue;
-  } else {
-    // Counting half of the next GPU lets weight and history tell between tenants that have borrowed none.
-    const double weight = tempered_weight(books_, account, now_);
-    const double next = amount_of(std::min(entry.amount, kWholeGpu)) / 2;
-    turn.gpus = (amount_of(account.committed() - account.quota()) + next) / weight;
-    const double doublings = std::chrono::duration<double>(now_ - line.order.since) / kWaitThatDoublesWeight;
-    turn.gpus /= turn.gpus > 0 ? std::exp2(std::clamp(doublings, 0.0, kMostDoublings)) : 1;
-    turn.cpus = amount_of(account.cpu()) / weight;
-  }
-  return turn;
-}
-
-bool Planner::goes_before_holder(const Line& line, bool for_reservation) const {
-  const Line* holder = reservation_.holder(books_);
-  if (holder == nullptr || holder == &line) {
-    return true;
-  }
-  if (holder->first().work.tenant == line.first().work.tenant) {
-    return line.order < holder->order;
-  }
-  return turn_of(line, for_reservation) < turn_of(*holder, true);
-}
-
 Line* Planner::next_line() const {
-  std::vector<Line*> fronts = books_.queue.fronts();
+  const std::vector<Line*> fronts = books_.queue.fronts();
   if (fronts.empty()) {
     return nullptr;
   }
-  Line* next = fronts.front();
-  if (fronts.size() > 1) {
-    next = std::ranges::min(fronts, {}, [&](const Line* line) { return turn_of(*line, false); });
+  const FairOrder order(books_, now_);
+  Line* next = order.first_of(fronts);
+  for (const std::uint64_t serial : reservations_.of_nodes) {
+    if (Line* holder = books_.queue.find(serial);
+        books_.queue.is_ready(*holder) && !order.is_ahead(*next, *holder)) {
+      return holder;
+    }
   }
-  Line* holder = reservation_.holder(books_);
-  return holder != nullptr && books_.queue.is_ready(*holder) && !goes_before_holder(*next, false) ? holder
-                                                                                                  : next;
-}
-
-// Work behind the reservation keeps off it if it can, and otherwise passes only if it will not delay it.
-std::optional<Planner::Admission> Planner::admit(Line& line,
-                                                 const std::function<std::optional<Room>()>& search) {
-  std::optional<Room> room = search();
-  if (!room) {
-    return std::nullopt;
-  }
-  if (reservation_.holder(books_) == nullptr || reservation_.holder(books_) == &line) {
-    return Admission{std::move(*room)};
-  }
-  if (goes_before_holder(line, false)) {
-    reservation_.outdate_if_met(room->layout);
-    return Admission{std::move(*room)};
-  }
-  if (!reservation_.meets(books_, room->layout, now_)) {
-    return Admission{std::move(*room)};
-  }
-  books_.cluster.attach(reservation_.room());
-  std::optional<Room> elsewhere = search();
-  books_.cluster.detach(reservation_.room());
-  if (elsewhere) {
-    return Admission{std::move(*elsewhere)};
-  }
-
-  const Work& work = line.first().work;
-  if (work.time_limit && reservation_.due() && now_ + *work.time_limit <= *reservation_.due()) {
-    return Admission{std::move(*room)};
-  }
-  const bool same_tenant = work.tenant == reservation_.holder(books_)->first().work.tenant;
-  // Those that pass must not evict each other in turn.
-  const bool evicts_passers = std::ranges::count(room->victims, Cause::Passed, &Candidate::cause) > 0;
-  if (work.rank.preemptible && !evicts_passers &&
-      (same_tenant || !books_.account_of(line.first()).within_quota(books_.tally(room->layout)))) {
-    return Admission{std::move(*room), true};
-  }
-  line.kept_back = true;
-  return std::nullopt;
+  return next;
 }
 
 void Planner::commit(Entry& entry, Admission admission) {
-  if (entry.line != nullptr) {
-    entry.line->moved = now_;
+  bool awaited = std::ranges::count(admission.room.victims, Cause::Passed, &Candidate::cause) > 0;
+  if (Line* line = entry.line) {
+    line->moved = now_;
     // Those that passed it owe nothing to the next in its line.
     for (Run* run : Runs(books_.passing)) {
-      if (run->passed == entry.line->serial) {
-        books_.change(*run, [&] { run->passed = 0; });
+      if (std::ranges::count(run->passed, line->serial) > 0) {
+        books_.change(*run, [&] { std::erase(run->passed, line->serial); });
       }
     }
-    if (entry.line == reservation_.holder(books_)) {
-      reservation_.give_to(nullptr);
-      woken_ = true;
-    }
+    awaited = awaited ||
+              (reservations_.of_nodes.contains(line->serial) && FairOrder(books_, now_).is_overdue(*line));
+    woken_ = woken_ || reservations_.is_held_by(*line);
+    reservations_.release(*line);
   }
   int made_way = 0;
   for (const Candidate& victim : admission.room.victims) {
@@ -149,8 +64,9 @@ void Planner::commit(Entry& entry, Admission admission) {
   }
   Run& hold = books_.hold(entry, std::move(admission.room.layout), now_);
   hold.made_way = made_way;
-  if (admission.passes) {
-    books_.change(hold, [&] { hold.passed = reservation_.holder(books_)->serial; });
+  hold.awaited = awaited && entry.amount > kWholeGpu;
+  if (!admission.passes.empty()) {
+    books_.change(hold, [&] { hold.passed = std::move(admission.passes); });
   }
   demand_changed_ = true;
   woken_ = woken_ || made_way > 0;
@@ -161,16 +77,41 @@ void Planner::commit(Entry& entry, Admission admission) {
 
 void Planner::consider_reserving(Line& line) {
   const Entry& entry = line.first();
-  if (entry.work.rank.extra || !goes_before_holder(line, true) ||
-      books_.hard_allowance(entry).obstacle(entry) != nullptr) {
+  Allowance allowance = books_.hard_allowance(entry);
+  if (entry.work.rank.extra || allowance.in_full().obstacle(entry) != nullptr) {
     return;
   }
   auto& [version, fits] = line.fits_empty_cluster;
   if (std::exchange(version, books_.nodes_version) != books_.nodes_version) {
     fits = vacancy(books_.cluster, entry, Imagine::Empty).fits;
   }
-  if (fits) {
-    reservation_.give_to(&line);
+  if (!fits) {
+    return;
+  }
+  const FairOrder order(books_, now_);
+  std::uint64_t& own = reservations_.of_allowance.try_emplace(entry.work.tenant, line.serial).first->second;
+  own = order.takes_over(line, *books_.queue.find(own)) ? line.serial : own;
+
+  // Other tenants need not keep off any nodes while it waits for its own tenant's work to end.
+  for (const Run* run : books_.passing) {
+    if (run->entry->work.tenant == entry.work.tenant && yields_to_reservation(books_, *run, entry)) {
+      allowance.refund(*run, 1);
+    }
+  }
+  if (allowance.obstacle(entry) != nullptr) {
+    return;
+  }
+  std::set<std::uint64_t> holders{line.serial};
+  for (const std::uint64_t serial : reservations_.of_nodes) {
+    const Line& holder = *books_.queue.find(serial);
+    if (!compete(books_.cluster, entry, holder.first())) {
+      holders.insert(serial);
+    } else if (!order.takes_over(line, holder)) {
+      return;
+    }
+  }
+  if (holders.size() <= kMostReservations) {
+    reservations_.of_nodes = std::move(holders);
   }
 }
 
@@ -192,30 +133,33 @@ bool Planner::move_others_for(Line& line, Evictor& evictor) {
 bool Planner::attempt(Line& line) {
   Entry& entry = line.first();
   line.kept_back = false;
+  if (!reservations_.is_held_by(line) && books_.queue.is_hopeless(line) &&
+      !FairOrder(books_, now_).is_overdue(line)) {
+    books_.queue.block(line, /*for_want_of_room=*/false);
+    return false;
+  }
   books_.refresh_costs();
   Evictor evictor(books_, entry, now_, round_);
-  if (&line == reservation_.holder(books_) || !books_.queue.is_hopeless(line)) {
-    std::optional<Admission> admission = admit(line, [&]() -> std::optional<Room> {
-      std::optional<Layout> layout = place(books_, entry, books_.hard_allowance(entry));
-      return layout ? std::optional(Room{std::move(*layout)}) : std::nullopt;
-    });
-    if (!admission && !line.kept_back) {
-      admission = admit(line, [&] { return evictor.make_room(); });
-    }
-    if (admission) {
-      commit(entry, std::move(*admission));
-      return true;
-    }
+  Backfill backfill(books_, reservations_, line, now_);
+  std::optional<Admission> admission = backfill.admit([&]() -> std::optional<Room> {
+    std::optional<Layout> layout = place(books_, entry, books_.hard_allowance(entry));
+    return layout ? std::optional(Room{std::move(*layout)}) : std::nullopt;
+  });
+  if (!admission) {
+    admission = backfill.admit([&] { return evictor.make_room(); });
+  }
+  if (admission) {
+    commit(entry, std::move(*admission));
+    return true;
   }
   books_.queue.block(line, !line.kept_back);
-  if (&line == reservation_.holder(books_)) {
-    reservation_.give_to(nullptr);
-  }
+  reservations_.release(line);
   consider_reserving(line);
-  if (&line == reservation_.holder(books_) && move_others_for(line, evictor)) {
+  if (reservations_.of_nodes.contains(line.serial) && move_others_for(line, evictor)) {
     return true;
   }
   retry_by(evictor.retry_at());
+  retry_by(backfill.retry_at() > now_ ? backfill.retry_at() : std::nullopt);
   return false;
 }
 
@@ -285,11 +229,23 @@ void Planner::retry_by(std::optional<Time> time) {
   }
 }
 
+// The fair order may have changed, so each reservation but an overdue one goes to whoever is now blocked
+// first.
+void Planner::wake_lines() {
+  retry_at_.reset();
+  books_.queue.wake();
+  reservations_.of_allowance.clear();
+  const FairOrder order(books_, now_);
+  std::erase_if(reservations_.of_nodes,
+                [&](std::uint64_t serial) { return !order.is_overdue(*books_.queue.find(serial)); });
+}
+
 Plan Planner::decide(Time now) {
   now_ = now;
   ++round_;
 
   books_.turnover.date_endings(now);
+  reservations_.tidy(books_.queue);
   if (retry_at_ && *retry_at_ <= now) {
     woken_ = true;
   }
@@ -301,11 +257,7 @@ Plan Planner::decide(Time now) {
   Line* line = nullptr;
   while (true) {
     if (std::exchange(woken_, false)) {
-      retry_at_.reset();
-      books_.queue.wake();
-      if (const Line* holder = reservation_.holder(books_); holder != nullptr && !is_overdue(*holder)) {
-        reservation_.give_to(nullptr);
-      }
+      wake_lines();
     }
     line = next_line();
     if (line == nullptr || failures == kMostFailuresInARound || plan_.starts.size() >= kMostStartsInARound) {

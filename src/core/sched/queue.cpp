@@ -10,13 +10,13 @@ namespace {
 
 constexpr std::size_t kFailuresRemembered = 16;
 
-// Room for a gang comes seldom, so one that has had to wait goes before other work that is up to this much
-// older.
+// Room on several nodes comes seldom, so a gang that has had to wait for it goes before other work that is up
+// to this much older.
 constexpr Duration kGangsHeadStart = 24h * 7;
 
 Line::Order order_of(const Line& line) {
   const Entry& first = line.first();
-  const Duration head_start = line.has_waited && first.work.workers > 1 ? kGangsHeadStart : Duration::zero();
+  const Duration head_start = line.has_waited && first.spans_nodes ? kGangsHeadStart : Duration::zero();
   return {-level_of(first.work.rank), first.work.submitted - head_start, first.serial};
 }
 

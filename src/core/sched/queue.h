@@ -36,6 +36,7 @@ struct Line {
   Time moved;                         // when it last started work
   std::optional<Time> patient_until;  // while its first waits for a cheaper victim to be old enough
   bool kept_back = false;             // it last failed only because of a reservation
+  std::optional<Time> kept_until;     // when that is due, if known
 
   // Kept until the version of the books or of the nodes changes.
   std::pair<std::uint64_t, std::string> reason;

@@ -56,7 +56,7 @@ std::optional<Forecast> forecast(Books& books, const Entry& entry, Time now) {
 }
 
 bool Reservation::meets(Books& books, const Layout& layout, Time now) {
-  const Entry& entry = holder(books)->first();
+  const Entry& entry = books.queue.find(holder_)->first();
   // A node that has come free outside the reservation may serve it better than one that it waits for.
   const Gang gang(entry, books.hard_allowance(entry));
   const auto is_new_room = [&](const Claim& claim) {
@@ -80,12 +80,46 @@ bool Reservation::meets(Books& books, const Layout& layout, Time now) {
 
 void Reservation::outdate_if_met(const Layout& layout) {
   if (shares_a_node(layout)) {
-    outdate();
+    chosen_for_ = {};
   }
 }
 
 bool Reservation::shares_a_node(const Layout& layout) const {
   return std::ranges::any_of(layout.claims, [&](const Claim& claim) { return nodes_.contains(claim.node); });
+}
+
+bool compete(const Cluster& cluster, const Entry& a, const Entry& b) {
+  Occupancy empty;
+  return std::ranges::any_of(cluster.sites(), [&](const Site& site) {
+    empty.clear(*site.kind);
+    const auto could_hold = [&](const Entry& entry) {
+      return admits(site, entry.work.where) &&
+             Space{cluster.hardware(), *site.kind, empty}.slots({entry.shape.get()}, 1) == 1;
+    };
+    return could_hold(a) && could_hold(b);
+  });
+}
+
+bool Reservations::is_held_by(const Line& line) const {
+  const auto own = of_allowance.find(line.first().work.tenant);
+  return of_nodes.contains(line.serial) || (own != of_allowance.end() && own->second == line.serial);
+}
+
+void Reservations::release(const Line& line) {
+  of_nodes.erase(line.serial);
+  if (is_held_by(line)) {
+    of_allowance.erase(line.first().work.tenant);
+  }
+}
+
+void Reservations::outdate() {
+  rooms.clear();
+}
+
+void Reservations::tidy(const Queue& queue) {
+  std::erase_if(of_nodes, [&](std::uint64_t serial) { return queue.find(serial) == nullptr; });
+  std::erase_if(of_allowance, [&](const auto& row) { return queue.find(row.second) == nullptr; });
+  std::erase_if(rooms, [&](const auto& row) { return queue.find(row.first) == nullptr; });
 }
 
 }  // namespace stoker::sched

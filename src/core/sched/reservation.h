@@ -14,33 +14,49 @@ struct Forecast {
 
 std::optional<Forecast> forecast(Books& books, const Entry& entry, Time now);
 
-// The room that is kept for the first blocked line. It is worked out only once other work could take it.
+// The room that is kept for one blocked line. It is worked out only once other work could take it.
 class Reservation {
  public:
-  Line* holder(const Books& books) const { return books.queue.find(holder_); }
-  void give_to(const Line* line) { holder_ = line == nullptr ? 0 : line->serial; }
+  explicit Reservation(const Line& holder) : holder_(holder.serial) {}
 
-  // Its room must be chosen again.
-  void outdate() { chosen_for_ = {}; }
-
+  // If the layout takes some of its room, that must be chosen again.
   void outdate_if_met(const Layout& layout);
 
-  // Whether the layout uses one of its nodes. There must be a holder.
+  // Whether the layout uses one of its nodes.
   bool meets(Books& books, const Layout& layout, Time now);
 
-  // These two hold after `meets` has said yes. The room is a run, so that a trial can attach it.
+  // These two are as of the last `meets`. The room is a run, so that a trial can attach it.
   Run& room() { return room_; }
   std::optional<Time> due() const { return due_; }
 
  private:
   bool shares_a_node(const Layout& layout) const;
 
-  std::uint64_t holder_ = 0;  // a line's serial
+  std::uint64_t holder_;
   WorkId chosen_for_;
   Time chosen_at_;
   Run room_;
   std::set<NodeNumber> nodes_;
   std::optional<Time> due_;
+};
+
+// Whether some node could hold a worker of either.
+bool compete(const Cluster& cluster, const Entry& a, const Entry& b);
+
+// Who holds reservations, by their lines' serials. Nodes are kept for the first blocked line of those that
+// compete for them. A tenant's limit and quota are kept for its own first blocked line.
+struct Reservations {
+  bool is_held_by(const Line& line) const;
+  void release(const Line& line);
+  void outdate();
+  Reservation& of(const Line& line) { return rooms.try_emplace(line.serial, line).first->second; }
+
+  // Drops what refers to lines that are gone.
+  void tidy(const Queue& queue);
+
+  std::set<std::uint64_t> of_nodes;
+  std::map<TenantId, std::uint64_t> of_allowance;
+  std::map<std::uint64_t, Reservation> rooms;  // kept, in case a line holds one again
 };
 
 }  // namespace stoker::sched

@@ -258,7 +258,7 @@ class Clearing {
 bool shed(Trial& trial, const Entry& entry, const Candidates& candidates) {
   Victims own;
   for (const Candidate& candidate : candidates.list) {
-    if (candidate.cause && candidate.run->entry->work.tenant == entry.work.tenant) {
+    if (candidate.run->state != RunState::Leaving && candidate.run->entry->work.tenant == entry.work.tenant) {
       own.push_back(&candidate);
     }
   }

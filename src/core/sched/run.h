@@ -72,8 +72,9 @@ struct Run {
   Time started;
   std::uint64_t round = 0;  // that placed it; none if it was adopted
   std::optional<Time> idle_since;
-  std::uint64_t passed = 0;  // the serial of the line on whose reservation it runs
-  int made_way = 0;          // how many runs were stopped for it
+  std::vector<std::uint64_t> passed;  // the serials of the lines on whose reservations it runs
+  bool awaited = false;               // others kept off its room, or were evicted from it, while it waited
+  int made_way = 0;                   // how many runs were stopped for it
 
   bool is_gone(std::size_t rank) const { return !placements.empty() && !placements[rank].node; }
 };
@@ -99,8 +100,9 @@ struct Entry {
   Work work;
   std::uint64_t serial = 0;
   ShapePtr shape;
-  ShapePtr leader;  // none if it is like the others
-  MilliGpu amount;  // of all its workers, at least
+  ShapePtr leader;           // none if it is like the others
+  MilliGpu amount;           // of all its workers, at least
+  bool spans_nodes = false;  // it has more GPUs than any one node
   int evictions = 0;
   Demands demands;
   Line* line = nullptr;  // while it waits with no hold

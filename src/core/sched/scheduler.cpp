@@ -23,9 +23,13 @@ struct Scheduler::Parts {
   // Works out a run's claims from its placements, which outlast any change to a node.
   void enter_placed(Run& run) {
     run.layout.claims.clear();
+    // A worker that is gone claims nothing, on the node of one that is left.
+    const auto left =
+        std::ranges::find_if(run.placements, [](const Placement& worker) { return bool(worker.node); });
+    const Claim nothing{left == run.placements.end() ? 0 : books.cluster.find(left->node).value()};
     for (const Placement& placement : run.placements) {
       run.layout.claims.push_back(placement.node ? books.cluster.claim_of(run.entry->work.tenant, placement)
-                                                 : Claim{});
+                                                 : nothing);
     }
     run.gpus = books.tally(run.layout);
     books.enter(run);
@@ -82,7 +86,7 @@ struct Scheduler::Parts {
   void rules_changed() {
     ++books.turn;
     ++books.version;
-    planner.reservation().outdate();
+    planner.reservations().outdate();
     planner.wake();
   }
 
@@ -233,14 +237,13 @@ void Scheduler::remove(WorkId work) {
     return;
   }
   Entry& entry = found->second;
-  const bool had_reservation = entry.line != nullptr &&
-                               entry.line == parts_->planner.reservation().holder(books) &&
-                               &entry.line->first() == &entry;
+  const bool had_reservation = entry.line != nullptr && &entry.line->first() == &entry &&
+                               parts_->planner.reservations().is_held_by(*entry.line);
   if (entry.hold || had_reservation) {
     parts_->planner.wake();
   }
   if (entry.run && entry.work.restarts && entry.run->gpus.total().value > 0) {
-    books.turnover.job_ended();
+    books.turnover.job_ended(entry.work.tenant);
   }
   parts_->planner.demand_changed();
   books.drop_hold(entry);
@@ -261,7 +264,7 @@ std::string Scheduler::reason(WorkId work, Time /*now*/) const {
 Explanation Scheduler::explain(WorkId work, Time now) const {
   Books& books = parts_->books;
   books.refresh_costs();
-  return sched::explain(books, books.entries.at(work), parts_->planner.reservation().holder(books), now);
+  return sched::explain(books, books.entries.at(work), parts_->planner.reservations(), now);
 }
 
 double Scheduler::recent_use(TenantId tenant, Time now) const {

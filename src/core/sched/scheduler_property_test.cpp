@@ -110,8 +110,14 @@ void expect_limits_and_quotas_hold(const World& world) {
 
 // What a tenant keeps must leave no room in its quota for the victim.
 void expect_it_was_borrowed(const World& world, TenantId tenant, MilliGpu victim) {
-  EXPECT_GT((world.scheduler.standing(tenant, world.now).allocated + victim).value,
-            world.policies.at(tenant).quota.value);
+  MilliGpu kept = world.scheduler.standing(tenant, world.now).allocated;
+  for (const Eviction& other : world.latest_evictions) {
+    const bool by_its_own_choice =
+        other.cause == Cause::Idle || world.works.at(other.makes_way_for).tenant == tenant;
+    kept += by_its_own_choice && world.works.at(other.work).tenant == tenant ? world.gpus_of(other.work)
+                                                                             : MilliGpu{};
+  }
+  EXPECT_GT((kept + victim).value, world.policies.at(tenant).quota.value);
 }
 
 void expect_eviction_is_allowed(const World& world, const Eviction& eviction) {
@@ -124,7 +130,7 @@ void expect_eviction_is_allowed(const World& world, const Eviction& eviction) {
   }
   EXPECT_TRUE(victim.rank.preemptible);
   EXPECT_TRUE(eviction.cause == Cause::Passed || world.now - run.started >= SchedulerSettings().min_run_time);
-  if (victim.tenant != claimant.tenant) {
+  if (victim.tenant != claimant.tenant && world.policies.at(victim.tenant).quota.value > 0) {
     expect_it_was_borrowed(world, victim.tenant, world.gpus_of(eviction.work));
   } else if (eviction.cause == Cause::Outranked) {
     EXPECT_LT(victim.rank.priority, claimant.rank.priority);
@@ -242,7 +248,15 @@ TEST(SchedulerProperty, EveryEvictionLetsItsClaimantStart) {
       for (const Eviction& eviction : evictions) {
         EXPECT_TRUE(world.runs(eviction.makes_way_for));
       }
+      const std::size_t settled = world.evictions.size();
       world.settle();
+      for (const Eviction& later : std::span(world.evictions).subspan(settled)) {
+        const auto was_for_it = [&](const Eviction& eviction) {
+          return eviction.makes_way_for == later.work && eviction.cause == Cause::Borrowed;
+        };
+        EXPECT_TRUE(std::ranges::none_of(evictions, was_for_it))
+            << "it lost at once the room that it reclaimed";
+      }
     }
   });
 }
@@ -255,7 +269,7 @@ TEST(SchedulerProperty, AFixedSetOfWorkGoesQuiet) {
       world.submit(random_work(dice, tenants));
       world.wait(dice.pick<Duration>({0s, 0s, 30s, 5min}));
     }
-    world.wait(30min);
+    world.wait(6h);
     const std::size_t evictions = world.evictions.size();
     const std::size_t running = world.placed.size();
     for (int round = 0; round < 5; ++round) {

@@ -15,8 +15,14 @@ class Scheduling : public testing::Test, public World {
     return {.tenant = tenant, .request = whole(gpus), .rank = {.priority = priority}, .restarts = true};
   }
 
+  // With as many jobs again that run on, on a node of their own.
   void make_turnover_brisk(TenantId tenant) {
+    const TenantId bystander = add_tenant({.quota = kWholeGpu * 64});
+    add_node(64, plain_gpu(), {{"for", "bystander"}});
     for (int i = 0; i < 64; ++i) {
+      Work work = job(bystander, 1);
+      work.where.node_labels = {{"for", "bystander"}};
+      run(work);
       finish(run(job(tenant, 1)));
     }
   }

@@ -126,6 +126,7 @@ class World {
 
   Plan decide() {
     Plan plan = scheduler.decide(now);
+    latest_evictions = plan.evictions;
     for (const Eviction& eviction : plan.evictions) {
       EXPECT_FALSE(placed.at(eviction.work).leaving);
       if (on_eviction) {
@@ -195,6 +196,7 @@ class World {
   std::map<WorkId, Work> works;
   std::map<WorkId, Placed> placed;
   std::vector<Eviction> evictions;
+  std::vector<Eviction> latest_evictions;  // of one plan
   std::function<void(const Eviction&)> on_eviction;
 
  private:

@@ -31,7 +31,7 @@ struct Work {
   std::optional<ResourceRequest> leader;  // what worker 0 asks for, if that differs
   Whereabouts where;
   Rank rank;
-  std::optional<Duration> time_limit;  // from its start until it is gone, at the latest
+  std::optional<Duration> time_limit;  // from its start until it is told to stop
   Time submitted;
   std::vector<std::string> data;  // what makes it start sooner on a node that has it; see Scheduler::set_data
   bool restarts = false;          // it waits again after an eviction, so it can be moved
