@@ -50,8 +50,12 @@ void Account::count(Run& run, int sign) {
   const Rank& rank = run.entry->work.rank;
   committed_.add(run.gpus, sign);
   cpu_ += run.entry->shape->cpu * run.entry->work.workers * sign;
-  if (rank.preemptible && (preemptible_levels_[level_of(rank)] += sign) == 0) {
-    preemptible_levels_.erase(level_of(rank));
+  if (rank.preemptible) {
+    const auto level = preemptible_levels_.try_emplace(level_of(rank)).first;
+    level->second += sign;
+    if (level->second == 0) {
+      preemptible_levels_.erase(level);
+    }
   }
   if (sign > 0) {
     runs_.insert(&run);

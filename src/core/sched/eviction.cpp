@@ -86,7 +86,10 @@ void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity
   // A run that is idle or passing was listed already, under its milder cause.
   const bool is_listed = (cause > Cause::Idle && run.idle_since) ||
                          (cause > Cause::Passed && yields_to_reservation(books_, run, entry_));
-  if (run.state != RunState::Running || is_listed || !can_be_reached(books_, run)) {
+  // A gang with a worker out of reach still frees its other nodes, but not its tenant's limit, and cannot
+  // move.
+  const bool must_go_whole = cause == Cause::Moved || run.entry->work.tenant == entry_.work.tenant;
+  if (run.state != RunState::Running || is_listed || (must_go_whole && !can_be_reached(books_, run))) {
     return;
   }
   const bool for_fair_share = cause == Cause::Borrowed && candidates.only_excess;

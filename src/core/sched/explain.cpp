@@ -27,7 +27,8 @@ Result<> check_worker(const Cluster& cluster, const Work& work, const Shape& sha
   for (const Site& site : cluster.sites()) {
     verdicts.add(site, why_never(cluster, site, shape, work.where));
   }
-  std::string_view next_step = "Change `gpu`, `cpu` or `memory` to fit";
+  std::string_view next_step = shape.request.gpu.mig ? "Change `gpu` to a slice that a node has"
+                                                     : "Change `gpu`, `cpu` or `memory` to fit";
   if (std::ranges::none_of(cluster.sites(), [&](const Site& site) { return admits(site, work.where); })) {
     next_step = "Change `pool`, `node_labels`, `topology` or `rdma`, or have such a node join";
   } else if (shape.gpus > 0 && cluster.hardware().gpu_kinds().empty()) {
@@ -35,7 +36,7 @@ Result<> check_worker(const Cluster& cluster, const Work& work, const Shape& sha
         "Remove `gpu`, or run `stoker doctor` to see why no GPU was found, or try it with "
         "`stoker up --simulate-gpus 2xA100-80GB`";
   }
-  return fail(ErrorCode::Unsatisfiable, "no node can ever run a replica that needs {}: {}. {}",
+  return fail(ErrorCode::Unsatisfiable, "no node can ever run work that needs {}: {}. {}",
               describe_need({.request = shape.request, .where = work.where}),
               fmt::join(verdicts.lines(), "; "), next_step);
 }
@@ -141,8 +142,8 @@ std::string why_it_won(const Books& books, const Run& run) {
     reasons.push_back(fmt::format("{} was the tightest place that held all its workers", run.layout.domain));
   }
   if (run.made_way > 0) {
-    reasons.push_back(
-        fmt::format("no node had room, and making it there stopped the least ({})", run.made_way));
+    reasons.push_back(fmt::format("no node had room, and making it there took the least: {} eviction{}",
+                                  run.made_way, run.made_way == 1 ? "" : "s"));
   }
   if (cost.near < 0) {
     reasons.push_back(fmt::format("it is near {}", fmt::join(run.entry->work.where.near, " or ")));
@@ -174,6 +175,10 @@ std::string why_it_stays(Books& books, const Run& run, const Entry& waiting, con
   const Account& account = books.accounts.at(work.tenant);
   if (run.state != RunState::Running) {
     return run.state == RunState::Held ? "it is about to start" : "it is stopping";
+  }
+  const auto is_away = [&](const Claim& claim) { return !books.cluster.site(claim.node).schedulable; };
+  if (work.tenant == waiting.work.tenant && std::ranges::any_of(run.layout.claims, is_away)) {
+    return "one of its nodes is not connected";
   }
   if (run.idle_since || yields_to_reservation(books, run, waiting)) {
     return "it will make way once that is enough";

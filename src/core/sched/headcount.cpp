@@ -77,7 +77,8 @@ void Headcount::add(const Seats& seats, int nodes) {
   followers_ += std::int64_t{seats.followers} * nodes;
   if (seats.beside_leader) {
     const int displaced = seats.followers - *seats.beside_leader;
-    if ((displaced_by_leader_[displaced] += nodes) == 0) {
+    displaced_by_leader_[displaced] += nodes;
+    if (displaced_by_leader_[displaced] == 0) {
       displaced_by_leader_.erase(displaced);
     }
   }

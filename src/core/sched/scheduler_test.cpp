@@ -142,6 +142,20 @@ TEST_F(Scheduling, AnEndpointsStartTriesNoBlockedWorkAgain) {
   EXPECT_TRUE(runs(replica));
 }
 
+TEST_F(Scheduling, ABorrowingGangWithALostNodeStillGivesBackItsOtherNodes) {
+  const NodeId lost = add_node(2);
+  add_node(2);
+  const TenantId owner = add_tenant({.quota = kWholeGpu * 2});
+  const WorkId gang = run({.tenant = add_tenant(), .request = whole(2), .workers = 2});
+  wait(1h);
+  set_up(lost, false);
+  const WorkId claim = submit(job(owner, 1));
+  EXPECT_THAT(decide().evictions, only(gang));
+  ASSERT_EQ(first_worker(gang).node, lost);
+  scheduler.worker_gone(gang, 1);
+  EXPECT_THAT(scheduler.decide(now).starts, ElementsAre(Field(&Start::work, claim)));
+}
+
 TEST_F(Scheduling, AGpuThatItsNodeLostAndRegainedIsStillHeld) {
   const NodeId node = add_node(1);
   const TenantId ada = add_tenant();

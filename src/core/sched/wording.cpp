@@ -142,7 +142,7 @@ std::string why_not_now(const Cluster& cluster, NodeNumber node, const Seeker& s
   const std::ptrdiff_t open = std::ssize(open_portions(space, seeker));
   if (open < shape.gpus) {
     if (std::ssize(open_portions(space, {&shape, seeker.tenant})) >= shape.gpus) {
-      return "its tenant may have no more of this model";
+      return "has room, but its tenant may take no more of these GPUs";
     }
     const bool others_share = std::ranges::any_of(space.used.gpus, [&](const GpuOccupancy& gpu) {
       return gpu.sharer && gpu.sharer != seeker.tenant && gpu.free >= shape.least_amount();
