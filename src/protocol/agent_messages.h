@@ -21,6 +21,7 @@ struct AgentHello {
   std::vector<ReplicaStatus> replicas;
   std::vector<Template> templates;
   std::vector<RevisionId> revisions;  // whose files it keeps
+  std::vector<GpuFault> faults;
 };
 
 struct TemplateChanged {
@@ -31,6 +32,12 @@ struct TemplateChanged {
 struct TemplateGone {
   static constexpr std::string_view kType = "template_gone";
   RevisionId revision;
+};
+
+// One of its GPUs has changed its MIG mode, or would not.
+struct NodeChanged {
+  static constexpr std::string_view kType = "node_changed";
+  Node node;
 };
 
 // Sent again until the server has answered with LogsStored.
@@ -48,7 +55,9 @@ struct LogsStored {
   std::int64_t up_to = 0;
 };
 
-using FromAgent = std::variant<AgentHello, ReplicaStatus, TemplateChanged, TemplateGone, LogBatch>;
-using ToAgent = std::variant<StartReplica, StartWorker, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
+using FromAgent = std::variant<AgentHello, ReplicaStatus, TemplateChanged, TemplateGone, LogBatch,
+                               NodeChanged, GpuReadings, GpuFault>;
+using ToAgent = std::variant<StartReplica, StartWorker, StopReplica, ParkReplica, ResumeReplica,
+                             ForgetReplica, DropTemplate, GpuOrders, InjectGpuFault, LogsStored>;
 
 }  // namespace stoker

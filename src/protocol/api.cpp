@@ -58,6 +58,7 @@ STOKER_ENUM_NAMES(api::EndpointState);
 
 STOKER_JSON(std::string);
 STOKER_JSON(Allocation);
+STOKER_JSON(Parking);
 STOKER_JSON(StartReport);
 STOKER_JSON(Exit);
 STOKER_JSON(Node);

@@ -12,9 +12,26 @@ struct RunReplica {
   static constexpr std::string_view kType = "run_replica";
   ReplicaId replica;
   Allocation allocation;
-  std::vector<DeviceNode> devices;  // that it may open, besides the harmless ones
-  std::vector<Phase> phases;        // that the agent has timed already
-  std::string cpus;                 // that it runs on, as a cpuset lists them; any, if empty
+  std::vector<DeviceNode> devices;               // that it may open, besides the harmless ones
+  std::vector<Phase> phases;                     // that the agent has timed already
+  std::string cpus;                              // that it runs on, as a cpuset lists them; any, if empty
+  std::string memory_nodes;                      // that it takes memory from, likewise
+  std::map<std::string, std::string> variables;  // that its GPUs call for
+};
+
+// ResumeReplica, with what the agent has made ready for it.
+struct WakeReplica {
+  static constexpr std::string_view kType = "wake_replica";
+  int turn = 0;
+  RunReplica order;
+};
+
+// Ends it at once, and gives this as its exit.
+struct KillReplica {
+  static constexpr std::string_view kType = "kill_replica";
+  ReplicaId replica;
+  ExitKind kind = ExitKind::Crashed;
+  std::string message;
 };
 
 struct KeptReplica {
@@ -22,6 +39,8 @@ struct KeptReplica {
   ReplicaStatus status;
   std::string network_namespace;  // a path to open, once it is ready
   ReplicaAddress address;
+  Allocation allocation;                      // as last ordered
+  std::map<std::string, std::string> cgroup;  // of its processes, once it has any
 };
 
 // A keeper answers each new connection with all its replicas and its template, and then this.
@@ -30,7 +49,8 @@ struct KeeperSynced {
   bool retiring = false;
 };
 
-using ToKeeper = std::variant<RunReplica, StopReplica, ForgetReplica, DropTemplate, LogsStored>;
+using ToKeeper = std::variant<RunReplica, StopReplica, KillReplica, ParkReplica, WakeReplica, ForgetReplica,
+                              DropTemplate, LogsStored>;
 using FromKeeper = std::variant<KeptReplica, TemplateChanged, LogBatch, KeeperSynced>;
 
 enum class ForkMode : std::uint8_t { Snapshot, Imports, Never };

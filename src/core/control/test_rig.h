@@ -42,6 +42,8 @@ struct MemoryStore {
   void write(const Node& node) { nodes[node.id] = node; }
   void write(const Endpoint& endpoint) { endpoints[endpoint.id] = endpoint; }
   void write(const Revision& revision) { revisions[revision.id] = revision; }
+  void write(const Quarantine& quarantine) { quarantines[quarantine.uuid] = quarantine; }
+  void write(const ReleasedGpu& released) { quarantines.erase(released.uuid); }
   void write(const RecentUse& use) { recent_use[use.tenant] = use; }
   void write(const ChangedWorker& changed) {
     runs.at(changed.job).at(changed.attempt).workers.at(changed.rank) = changed.worker;
@@ -75,6 +77,7 @@ struct MemoryStore {
     StoredState stored{values(tenants), values(nodes), values(endpoints), values(revisions),
                        values(replicas)};
     stored.recent_use = values(recent_use);
+    stored.quarantines = values(quarantines);
     for (const auto& [id, job] : jobs) {
       stored.last_job_number = std::max(stored.last_job_number, job.number);
       if (!is_final(job.state)) {
@@ -104,6 +107,7 @@ struct MemoryStore {
   std::map<JobId, Job> jobs;
   std::map<JobId, std::vector<Run>> runs;
   std::map<TenantId, RecentUse> recent_use;
+  std::map<std::string, Quarantine> quarantines;
 };
 
 // Plays the users, the gateway, the nodes, the store and the clock.
@@ -281,7 +285,7 @@ class Rig {
     }
   }
   void obey(NodeId, const ForgetReplica& forget) { processes.erase(forget.replica); }
-  void obey(NodeId, const DropTemplate&) {}
+  void obey(NodeId, const auto&) {}
 
   std::uint64_t seed_ = 1;
 };

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/model/gpu_health.h"
 #include "core/model/replica.h"
 #include "core/model/spec.h"
 #include "core/model/tenant.h"
@@ -51,6 +52,23 @@ struct StopReplica {
   ReplicaId replica;
 };
 
+// For a ready replica that has no call. It either reports this turn, with its GPU free, or ends as
+// ParkFailed. An order whose turn is not the replica's next is ignored.
+struct ParkReplica {
+  static constexpr std::string_view kType = "park_replica";
+  ReplicaId replica;
+  int turn = 0;
+  Bytes room;  // the host memory that is reserved for what it has on its GPU
+};
+
+// It either reports this turn, with a new `start`, or ends as ParkFailed.
+struct ResumeReplica {
+  static constexpr std::string_view kType = "resume_replica";
+  ReplicaId replica;
+  int turn = 0;
+  Allocation allocation;
+};
+
 // Its exit is on record, so the node need not keep it.
 struct ForgetReplica {
   static constexpr std::string_view kType = "forget_replica";
@@ -64,7 +82,8 @@ struct DropTemplate {
   bool for_good = false;  // the revision will never run again
 };
 
-using NodeCommand = std::variant<StartReplica, StartWorker, StopReplica, ForgetReplica, DropTemplate>;
+using NodeCommand = std::variant<StartReplica, StartWorker, StopReplica, ParkReplica, ResumeReplica,
+                                 ForgetReplica, DropTemplate, GpuOrders, InjectGpuFault>;
 
 // Starting until it has `start`, and running until it has `exit`.
 struct ReplicaStatus {
@@ -73,6 +92,10 @@ struct ReplicaStatus {
   int pid = 0;
   std::optional<StartReport> start;
   std::optional<Exit> exit;
+  int turn = 0;         // of the latest order to park or resume that it has carried out
+  Bytes parked_memory;  // all the host memory that it holds, while it is parked
+
+  bool parked() const { return turn % 2 == 1 && !exit; }
 };
 
 }  // namespace stoker

@@ -33,6 +33,13 @@ struct GpuLink {
   bool operator==(const GpuLink&) const = default;
 };
 
+// A GPU serves slices only while MIG is on, and anything else only while it is off.
+enum class MigMode : std::uint8_t {
+  Either,  // it has no MIG, or is simulated
+  Off,
+  On,
+};
+
 struct Gpu {
   int index = 0;  // as nvidia-smi numbers it
   std::string uuid;
@@ -41,7 +48,9 @@ struct Gpu {
   bool simulated = false;
   std::optional<int> numa_node;
   std::vector<GpuLink> links;            // empty if unknown
-  std::vector<MigProfile> mig_profiles;  // empty unless its node can cut it
+  std::vector<MigProfile> mig_profiles;  // empty unless it has MIG
+  MigMode mig_mode = MigMode::Either;
+  std::string mig_mode_stuck;  // why the mode would not change, if that was tried
 
   bool operator==(const Gpu&) const = default;
 };

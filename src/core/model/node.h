@@ -15,6 +15,9 @@ namespace stoker {
 constexpr std::string_view kDefaultPool = "default";
 constexpr int kMaxGpusPerNode = 64;
 
+// Where a node's driver can restore a replica whose GPU memory it has saved.
+enum class Checkpoints : std::uint8_t { Unsupported, SameGpu, SameModel };
+
 struct Node {
   NodeId id;
   std::string name;
@@ -25,6 +28,9 @@ struct Node {
   std::map<std::string, std::string> labels;
   std::string address;  // IPv4, at which other nodes reach it
   bool rdma = false;    // it has RDMA devices
+  std::string driver;   // NVIDIA's version; empty without one
+  Checkpoints checkpoints = Checkpoints::SameModel;
+  std::string checkpoints_note;  // why no more than that
 
   bool operator==(const Node&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/model/endpoint.h"
+#include "core/model/gpu_health.h"
 #include "core/model/job.h"
 #include "core/model/node.h"
 #include "core/model/replica.h"
@@ -31,9 +32,13 @@ struct RecentUse {
   Time as_of;
 };
 
+struct ReleasedGpu {
+  std::string uuid;
+};
+
 // One change to what the control plane stores: the object as it now is.
-using Record =
-    std::variant<Node, Endpoint, Revision, Replica, DeletedEndpoint, Job, Run, ChangedWorker, RecentUse>;
+using Record = std::variant<Node, Endpoint, Revision, Replica, DeletedEndpoint, Job, Run, ChangedWorker,
+                            RecentUse, Quarantine, ReleasedGpu>;
 
 // What the control plane needs to go on after a restart.
 struct StoredState {
@@ -46,6 +51,7 @@ struct StoredState {
   std::vector<Run> runs;            // not ended
   std::int64_t last_job_number = 0;
   std::vector<RecentUse> recent_use;
+  std::vector<Quarantine> quarantines;
 };
 
 }  // namespace stoker

@@ -11,11 +11,14 @@
 
 namespace stoker {
 
-// A replica only moves down this list, and holds its allocation until it has ended.
+// A replica only moves down this list, except that a parked one resumes by starting again. It holds its
+// allocation until it has ended.
 enum class ReplicaState : std::uint8_t {
   Starting,
   Ready,
   Draining,  // takes no new call, and finishes those it has
+  Parking,   // it holds the host memory for its GPU's memory too
+  Parked,    // it holds host memory alone
   Stopping,
   Ended,  // its processes are known to be gone
 };
@@ -25,8 +28,9 @@ enum class ExitKind : std::uint8_t {
   StartFailed,
   Crashed,
   OutOfMemory,
-  Lost,       // its node no longer has it, as after a reboot
-  Succeeded,  // a worker's command exited with 0, without being asked to stop
+  Lost,        // through its node's fault: a reboot, or a GPU that failed or could not be made ready
+  Succeeded,   // a worker's command exited with 0, without being asked to stop
+  ParkFailed,  // it could not be parked or resumed, which is no fault of its revision's
 };
 
 struct Exit {
@@ -36,6 +40,14 @@ struct Exit {
   Time time;
 
   bool operator==(const Exit&) const = default;
+};
+
+struct Parking {
+  int turn = 0;      // of the latest order: odd to park, and even to resume
+  Time since;        // that order's
+  Allocation awake;  // what the replica holds while it takes calls, or last held
+
+  bool operator==(const Parking&) const = default;
 };
 
 struct Replica {
@@ -50,6 +62,7 @@ struct Replica {
   int pid = 0;  // on its node, once it is ready
   std::optional<StartReport> start;
   std::optional<Exit> exit;
+  std::optional<Parking> parking;  // once it has been told to park
 };
 
 }  // namespace stoker

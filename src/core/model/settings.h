@@ -13,7 +13,8 @@ enum class PoolStrategy : std::uint8_t { Pack, Spread };
 
 struct Pool {
   PoolStrategy strategy = PoolStrategy::Pack;
-  bool mix_tenants = false;  // several tenants may have shares of one GPU
+  bool mix_tenants = false;      // several tenants may have shares of one GPU
+  bool change_mig_mode = false;  // MIG is turned on and off for a drained GPU, as work needs
 
   bool operator==(const Pool&) const = default;
 };

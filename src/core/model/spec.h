@@ -65,6 +65,7 @@ struct ScalePolicy {
   int min_replicas = 0;
   int max_replicas = 10;
   std::optional<Duration> keep_warm;  // none is `auto`
+  bool park = false;                  // in a spec it defaults to true on at most one whole GPU or share
 
   bool operator==(const ScalePolicy&) const = default;
 };

@@ -12,7 +12,7 @@
 #define REVISION_COLUMNS "id, tenant_id, endpoint_id, number, spec_json, created, state, failure"
 #define REPLICA_COLUMNS                                                                                  \
   "id, tenant_id, endpoint_id, revision_id, node_id, allocation_json, state, created, pid, start_json, " \
-  "exit_json"
+  "exit_json, parking_json"
 
 namespace stoker::store {
 namespace {
@@ -48,6 +48,7 @@ Result<Replica> read_replica(const Row& row) {
   replica.pid = row[8].small_number();
   replica.start = TRY(read_optional<StartReport>(row[9]));
   replica.exit = TRY(read_optional<Exit>(row[10]));
+  replica.parking = TRY(read_optional<Parking>(row[11]));
   return replica;
 }
 
@@ -80,14 +81,15 @@ Result<> write(Database& database, const Revision& revision) {
 
 Result<> write(Database& database, const Replica& replica) {
   TRY(database.run("INSERT INTO replicas (" REPLICA_COLUMNS
-                   ", ended) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+                   ", ended) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) "
                    "ON CONFLICT (id) DO UPDATE SET state = excluded.state, pid = excluded.pid, start_json = "
-                   "excluded.start_json, "
+                   "excluded.start_json, allocation_json = excluded.allocation_json, parking_json = "
+                   "excluded.parking_json, "
                    "exit_json = excluded.exit_json, ended = excluded.ended "
                    "WHERE replicas.tenant_id = excluded.tenant_id AND replicas.ended IS NULL",
                    {replica.id, replica.tenant, replica.endpoint, replica.revision, replica.node,
                     to_json(replica.allocation), enum_name(replica.state), replica.created, replica.pid,
-                    json_or_null(replica.start), json_or_null(replica.exit),
+                    json_or_null(replica.start), json_or_null(replica.exit), json_or_null(replica.parking),
                     replica.exit ? SqlValue(replica.exit->time) : SqlValue()}));
   if (replica.exit) {
     TRY(
@@ -103,6 +105,19 @@ Result<> write(Database& database, const DeletedEndpoint& deleted) {
   TRY(database.run("DELETE FROM endpoints WHERE tenant_id = $1 AND id = $2",
                    {deleted.tenant, deleted.endpoint}));
   return shorten_log(database, deleted.tenant, as_owner(deleted.endpoint), Bytes{});
+}
+
+Result<> write(Database& database, const Quarantine& quarantine) {
+  TRY(database.run(
+      "INSERT INTO quarantines (gpu, node_id, reason, since) VALUES ($1, $2, $3, $4) ON CONFLICT (gpu) DO "
+      "UPDATE SET node_id = excluded.node_id, reason = excluded.reason, since = excluded.since",
+      {quarantine.uuid, quarantine.node, quarantine.reason, quarantine.since}));
+  return {};
+}
+
+Result<> write(Database& database, const ReleasedGpu& released) {
+  TRY(database.run("DELETE FROM quarantines WHERE gpu = $1", {released.uuid}));
+  return {};
 }
 
 // A start must not wait for the disk, and nothing that runs outlives its machine's power.
@@ -137,6 +152,9 @@ Result<StoredState> load_state(Database& database) {
   }
   for (const Row& row : TRY(database.run("SELECT " REPLICA_COLUMNS " FROM replicas WHERE ended IS NULL"))) {
     state.replicas.push_back(TRY(read_replica(row)));
+  }
+  for (const Row& row : TRY(database.run("SELECT gpu, node_id, reason, since FROM quarantines"))) {
+    state.quarantines.push_back({row[0].text(), {row[1].number()}, row[2].text(), row[3].time()});
   }
   TRY(load_jobs(database, state));
   return state;

@@ -27,6 +27,10 @@ class Sandboxes {
   void handle(const StartReplica& start);
   void handle(const StartWorker& start);
   void handle(const StopReplica& stop);
+  void handle(const ParkReplica& park) { handle(StopReplica{park.replica}); }
+  void handle(const ResumeReplica& resume) { handle(StopReplica{resume.replica}); }
+  void handle(const GpuOrders& /*orders*/) {}
+  void handle(const InjectGpuFault& /*fault*/) {}
   void handle(const ForgetReplica& forget);
   void handle(const DropTemplate& drop);
   void handle(const LogsStored& stored);

@@ -133,6 +133,9 @@ class Keeper {
     }
   }
 
+  void handle(const KillReplica& kill) { handle(StopReplica{kill.replica}); }
+  void handle(const ParkReplica& park) { handle(StopReplica{park.replica}); }
+  void handle(const WakeReplica& wake) { handle(StopReplica{wake.order.replica}); }
   void handle(const DropTemplate&) { retiring_ = true; }
   void handle(const LogsStored& stored) { log_.stored(stored.up_to); }
 
