@@ -45,7 +45,7 @@ doc::Fields fields_of(EndpointSpec& spec) {
       doc::field("min_replicas", spec.scale.min_replicas, doc::whole_number(0, kMaxReplicas)),
       doc::field("max_replicas", spec.scale.max_replicas, doc::whole_number(1, kMaxReplicas)),
       doc::field("keep_warm", spec.scale.keep_warm, doc::maybe(doc::duration(0s, kLongestWait), "auto")),
-      doc::unsupported("park"),
+      doc::field("park", spec.scale.park, doc::truth()),
       doc::unsupported("schedule"),
   };
   return doc::joined({
@@ -55,6 +55,21 @@ doc::Fields fields_of(EndpointSpec& spec) {
       serving,
       scheduling_fields(spec.scheduling),
   });
+}
+
+Result<> finish_park(const doc::Input& input, EndpointSpec& spec) {
+  const GpuRequest& gpu = spec.workload.resources.gpu;
+  const bool can_park = gpu.count <= 1 && !gpu.mig;
+  if (!input.has("park")) {
+    spec.scale.park = can_park;
+  }
+  if (spec.scale.park && !can_park) {
+    return input.at("park").refuse(
+        "a replica with {} cannot be parked, since the driver's checkpoints {}; remove it, or ask for one "
+        "whole GPU or a share of one",
+        describe(gpu), gpu.mig ? "fail on slices" : "hang with NCCL");
+  }
+  return {};
 }
 
 }  // namespace
@@ -73,6 +88,7 @@ Result<EndpointSpec> read_endpoint_spec(const doc::Value& document) {
         .refuse("{} is more than max_replicas, which is {}; lower the one or raise the other",
                 spec.scale.min_replicas, spec.scale.max_replicas);
   }
+  TRY(finish_park(input, spec));
   if (!input.has("queue_timeout")) {
     spec.calls.queue_timeout = std::max(spec.calls.queue_timeout, spec.start_timeout);
   }

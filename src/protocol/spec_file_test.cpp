@@ -54,8 +54,8 @@ TEST(Spec, EveryDefaultIsWritten) {
             R"("source":null,"env":{},"volumes":{},"cpu":null,"memory":null,"gpu":null,"labels":{},)"
             R"("protocol":"http","port":"$PORT","ready_path":null,"start_timeout":"10m","concurrency":1,)"
             R"("max_queue":20000,"queue_timeout":"10m","timeout":"10m","idle_timeout":"5m","min_replicas":0,)"
-            R"("max_replicas":10,"keep_warm":"auto","pool":null,"node_labels":{},"near":[],"priority":100,)"
-            R"("preemptible":true})");
+            R"("max_replicas":10,"keep_warm":"auto","park":true,"pool":null,"node_labels":{},"near":[],)"
+            R"("priority":100,"preemptible":true})");
 }
 
 TEST(Spec, EveryFieldIsRead) {
@@ -82,6 +82,7 @@ idle_timeout: 250ms
 min_replicas: 2
 max_replicas: 2
 keep_warm: 0
+park: false
 )");
   const EndpointSpec expected{
       .name = "web",
@@ -197,6 +198,27 @@ TEST(Spec, AWrongFieldIsRefusedWithItsLineNameAndCause) {
   }
 }
 
+TEST(Spec, ParkingIsTheDefaultWhereverItCanWork) {
+  for (const char* gpu : {"0", "1", "H100", "0.25", "{memory: 4Gi}"}) {
+    EXPECT_TRUE(accepted(server_with(fmt::format("gpu: {}", gpu))).scale.park) << gpu;
+    EXPECT_FALSE(accepted(server_with(fmt::format("gpu: {}\npark: false", gpu))).scale.park) << gpu;
+  }
+  for (const auto& [gpu, reason] : Cases{{"2", "hang with NCCL"},
+                                         {"{count: 2, memory: 4Gi}", "hang with NCCL"},
+                                         {"1g.10gb", "fail on slices"},
+                                         {"{memory: 10Gi, mig: auto}", "fail on slices"}}) {
+    EXPECT_FALSE(accepted(server_with(fmt::format("gpu: {}", gpu))).scale.park) << gpu;
+    EXPECT_THAT(refusal(server_with(fmt::format("gpu: {}\npark: true", gpu))),
+                testing::AllOf(StartsWith("f.yaml:5: park: "), HasSubstr(reason)));
+  }
+}
+
+TEST(Spec, TheDefaultOfParkFollowsGpusThatTheCommandLineSets) {
+  EXPECT_FALSE(accepted(server_with("gpu: 1"), {.settings = {"gpu=2"}}).scale.park);
+  EXPECT_TRUE(accepted(server_with("gpu: 2"), {.settings = {"gpu=0.5"}}).scale.park);
+  EXPECT_FALSE(accepted(server_with("park: true"), {.settings = {"gpu=2", "park="}}).scale.park);
+}
+
 TEST(Spec, WhatIsMissingIsNamed) {
   EXPECT_THAT(refusal("name: web\ncommand: x"), StartsWith("f.yaml:1: kind is missing"));
   EXPECT_THAT(refusal("kind: Endpoint\ncommand: x"), StartsWith("f.yaml:1: name is missing"));
@@ -206,8 +228,8 @@ TEST(Spec, WhatIsMissingIsNamed) {
 }
 
 TEST(Spec, WhatThisVersionLacksIsRefusedAndNeverIgnored) {
-  for (const char* field : {"secrets: {A: b}", "park: true", "schedule: x", "protocol: openai",
-                            "image: vllm/vllm-openai", "image: {base: 'oci:x'}"}) {
+  for (const char* field : {"secrets: {A: b}", "schedule: x", "protocol: openai", "image: vllm/vllm-openai",
+                            "image: {base: 'oci:x'}"}) {
     EXPECT_THAT(refusal(server_with(field)), HasSubstr("not supported by this version")) << field;
   }
 }
