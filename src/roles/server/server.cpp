@@ -1,5 +1,7 @@
 #include "roles/server/server.h"
 
+#include <algorithm>
+
 #include "core/control/replicas.h"
 #include "core/control/tenants.h"
 #include "core/model/source.h"
@@ -104,6 +106,18 @@ Result<std::string> Server::add_own_node(NodeId node, const std::string& name) {
 
 void Server::report(Load load) {
   state_->control.observe([&](control::Step step) { control::load_reported(step, std::move(load)); });
+}
+
+Duration Server::longest_grace() const {
+  const control::State& state = state_->control.state();
+  Duration longest{};
+  for (const auto& [id, place] : state.workers) {
+    const control::JobControl& control = state.jobs.at(place.job);
+    if (state.connected(control.run.value().workers.at(static_cast<std::size_t>(place.rank)).node)) {
+      longest = std::max(longest, control.job.spec->grace);
+    }
+  }
+  return longest;
 }
 
 void Server::stop_replicas(Duration deadline, Task done) {

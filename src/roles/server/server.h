@@ -39,6 +39,9 @@ class Server {
   Result<std::string> add_own_node(NodeId node, const std::string& name);
   void report(Load load);
 
+  // Of the workers on connected nodes; zero if there is none.
+  Duration longest_grace() const;
+
   // Has every replica stop at once and starts no more, then runs `done`, at the deadline if not before.
   void stop_replicas(Duration deadline, Task done);
 
