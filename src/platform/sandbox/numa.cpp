@@ -61,4 +61,9 @@ std::string cpus_beside_gpus(const NumaNodes& nodes, const Allocation& allocatio
   return fmt::format("{}", fmt::join(node.cpus, ","));
 }
 
+std::string memory_beside_gpus(const NumaNodes& nodes, const Allocation& allocation) {
+  const bool pinned = allocation.numa_node && !cpus_beside_gpus(nodes, allocation).empty();
+  return pinned ? std::to_string(*allocation.numa_node) : "";
+}
+
 }  // namespace stoker

@@ -40,6 +40,13 @@ TEST_F(NumaTest, PinsOnlyWhatFitsItsNode) {
   EXPECT_EQ(cpus_for(std::nullopt, 1, 1), "");
 }
 
+TEST_F(NumaTest, MemoryIsPinnedWhenCpusAre) {
+  const NumaNodes nodes = read_numa_nodes(usable, folder.path());
+  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(8), .numa_node = 1}), "1");
+  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(9), .numa_node = 1}), "");
+  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(1)}), "");
+}
+
 TEST_F(NumaTest, KeepsToTheCpusThatTheAgentMayUse) {
   usable = {0, 1, 2};
   EXPECT_EQ(cpus_for(0, 2, 1), "0,1");

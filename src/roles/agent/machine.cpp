@@ -150,7 +150,8 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
                   .pool = options.pool,
                   .labels = options.labels,
                   .address = options.address.empty() ? "127.0.0.1" : options.address,
-                  .rdma = !machine.rdma_devices.empty()};
+                  .rdma = !machine.rdma_devices.empty(),
+                  .driver = machine.inventory.driver_version};
   for (const NodeGpu& found : machine.inventory.gpus) {
     machine.node.gpus.push_back(found.gpu);
   }
@@ -214,7 +215,8 @@ Result<RunReplica> Machine::order_for(ReplicaId replica, const Allocation& alloc
   return RunReplica{.replica = replica,
                     .allocation = allocation,
                     .devices = std::move(devices),
-                    .cpus = cpus_beside_gpus(numa_nodes, allocation)};
+                    .cpus = cpus_beside_gpus(numa_nodes, allocation),
+                    .memory_nodes = memory_beside_gpus(numa_nodes, allocation)};
 }
 
 Bytes Machine::template_budget(Bytes held) const {

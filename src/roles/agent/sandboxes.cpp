@@ -205,6 +205,32 @@ void Sandboxes::handle(const StopReplica& stop) {
   }
 }
 
+KeeperLink* Sandboxes::keeper_of(ReplicaId replica) {
+  const auto held = replicas_.find(replica);
+  if (held == replicas_.end() || held->second.status.exit) {
+    return nullptr;
+  }
+  return sandboxes_.at(held->second.sandbox).link.get();
+}
+
+void Sandboxes::handle(const ParkReplica& park) {
+  if (KeeperLink* keeper = keeper_of(park.replica)) {
+    keeper->send(park);
+  }
+}
+
+void Sandboxes::handle(const ResumeReplica& resume) {
+  KeeperLink* keeper = keeper_of(resume.replica);
+  if (keeper == nullptr) {
+    return;
+  }
+  if (Result<RunReplica> order = services_.machine.order_for(resume.replica, resume.allocation, false)) {
+    keeper->send(WakeReplica{resume.turn, *std::move(order)});
+  } else {
+    keeper->send(KillReplica{resume.replica, ExitKind::Lost, order.error().message});
+  }
+}
+
 void Sandboxes::handle(const ForgetReplica& forget) {
   const auto held = replicas_.find(forget.replica);
   if (held == replicas_.end() || !held->second.status.exit) {
@@ -278,7 +304,7 @@ void Sandboxes::keep_templates_in_budget() {
 void Sandboxes::heard(SandboxId id, const KeptReplica& replica) {
   const ReplicaStatus& status = replica.status;
   replicas_[status.replica] = {id, status};
-  if (status.exit) {
+  if (status.exit || status.parked()) {
     directory_.remove(status.replica);
     sandboxes_.at(id).last_used = now();
   } else if (status.start && sandboxes_.at(id).kind != SandboxKind::Worker) {

@@ -27,8 +27,8 @@ class Sandboxes {
   void handle(const StartReplica& start);
   void handle(const StartWorker& start);
   void handle(const StopReplica& stop);
-  void handle(const ParkReplica& park) { handle(StopReplica{park.replica}); }
-  void handle(const ResumeReplica& resume) { handle(StopReplica{resume.replica}); }
+  void handle(const ParkReplica& park);
+  void handle(const ResumeReplica& resume);
   void handle(const GpuOrders& /*orders*/) {}
   void handle(const InjectGpuFault& /*fault*/) {}
   void handle(const ForgetReplica& forget);
@@ -60,6 +60,7 @@ class Sandboxes {
 
   template <typename Start>
   void open_sandbox(SandboxKind kind, RevisionId revision, const Start& start, RunReplica order);
+  KeeperLink* keeper_of(ReplicaId replica);  // none once it has ended
   void refuse(ReplicaId replica, const Error& reason);
   Sandbox& add(SandboxId id, SandboxKind kind, RevisionId revision);
   std::optional<SandboxId> open_sandbox_of(RevisionId revision) const;
