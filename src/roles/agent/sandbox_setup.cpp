@@ -146,8 +146,7 @@ void run_server(SandboxConfig& config, const EndpointSpec& spec) {
 Result<> run_worker(SandboxConfig& config, const Machine& machine, const StartWorker& start) {
   config.kind = SandboxKind::Worker;
   config.start_timeout = kWorkerStartTimeout;
-  config.job =
-      start.array_index ? fmt::format("{}.{}", start.spec.name, *start.array_index) : start.spec.name;
+  config.job = start.job.text();
   config.rank = start.rank;
   config.grace = start.spec.grace;
   config.host_network = start.spec.host_network;
