@@ -51,10 +51,10 @@ BOOST_DESCRIBE_STRUCT(NodeIdentity, (), (node, instance, cgroup))
 
 namespace runner {
 
-BOOST_DESCRIBE_STRUCT(Prepare, (), (snapshot))
+BOOST_DESCRIBE_STRUCT(Prepare, (), (snapshot, env))
 BOOST_DESCRIBE_STRUCT(Fork, (), ())
 BOOST_DESCRIBE_STRUCT(StandBy, (), ())
-BOOST_DESCRIBE_STRUCT(Serve, (), (concurrency, env))
+BOOST_DESCRIBE_STRUCT(Serve, (), (concurrency, env, memory_node))
 BOOST_DESCRIBE_STRUCT(Hello, (), (pid))
 BOOST_DESCRIBE_STRUCT(Exited, (), (pid, status))
 BOOST_DESCRIBE_STRUCT(ExecFailed, (), (error))

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -16,6 +17,7 @@ namespace stoker::runner {
 struct Prepare {
   static constexpr std::string_view kType = "prepare";
   bool snapshot = false;
+  std::map<std::string, std::string> env;  // until it answers
 };
 
 struct Fork {
@@ -30,6 +32,7 @@ struct Serve {
   static constexpr std::string_view kType = "serve";
   int concurrency = 1;
   std::map<std::string, std::string> env;
+  std::optional<int> memory_node;
 };
 
 using ToRunner = std::variant<Prepare, Fork, StandBy, Serve>;

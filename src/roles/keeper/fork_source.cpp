@@ -23,6 +23,14 @@ ForkVerdict read_verdict(const SandboxConfig& config) {
   return from_json<ForkVerdict>(read_file(config.fork_verdict).value_or("")).value_or(most);
 }
 
+// PyTorch cannot count slices through NVML. Given one's name it would initialise CUDA, which spoils a
+// template.
+Environment variables_for_imports(const Allowance& allowance) {
+  Environment variables = allowance.variables;
+  variables.erase("CUDA_VISIBLE_DEVICES");
+  return variables;
+}
+
 }  // namespace
 
 ForkSource::ForkSource(Sandbox& sandbox, std::function<void()> on_change)
@@ -167,7 +175,8 @@ void ForkSource::prepare(const Loan& loan) {
   preparing_ = loan;
   preparing_since_ = now();
   template_->allow(loan.allowance);
-  template_->send(runner::Prepare{verdict_.mode == ForkMode::Snapshot});
+  template_->send(
+      runner::Prepare{verdict_.mode == ForkMode::Snapshot, variables_for_imports(loan.allowance)});
   prepare_deadline_.after(sandbox_.config().start_timeout, [this] {
     template_->abort({ErrorCode::Timeout, "the template was not prepared within `start_timeout`"});
   });

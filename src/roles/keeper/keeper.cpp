@@ -18,6 +18,12 @@ namespace {
 
 constexpr int kListenerDescriptor = 3;
 
+// Only the watch on GPUs needs to know of a replica that is not ready, and a message would slow other starts.
+bool is_news(const KeptReplica& replica, const KeptReplica& before) {
+  return replica.status.start != before.status.start || replica.status.turn != before.status.turn ||
+         (replica.cgroup != before.cgroup && !replica.allocation.gpus.empty());
+}
+
 // Owns one sandbox, and answers for it to whichever agent is connected. It keeps each exit and each log line
 // until the server has stored it, so an agent may be away for any time.
 class Keeper {
@@ -96,7 +102,8 @@ class Keeper {
   }
 
   void handle(RunReplica& order) {
-    const auto [entry, is_new] = replicas_.try_emplace(order.replica, Entry{.reported = {{order.replica}}});
+    const auto [entry, is_new] = replicas_.try_emplace(
+        order.replica, Entry{.reported = {.status = {order.replica}, .allocation = order.allocation}});
     if (!is_new) {
       return;
     }
@@ -121,9 +128,14 @@ class Keeper {
         std::make_unique<ReplicaRun>(*sandbox_, forks_.get(), order, [this] { review_soon(); });
   }
 
+  ReplicaRun* find_run(ReplicaId id) const {
+    const auto entry = replicas_.find(id);
+    return entry == replicas_.end() ? nullptr : entry->second.run.get();
+  }
+
   void handle(const StopReplica& stop) {
-    if (const auto entry = replicas_.find(stop.replica); entry != replicas_.end() && entry->second.run) {
-      entry->second.run->stop();
+    if (ReplicaRun* run = find_run(stop.replica)) {
+      run->stop();
     }
   }
 
@@ -133,7 +145,12 @@ class Keeper {
     }
   }
 
-  void handle(const KillReplica& kill) { handle(StopReplica{kill.replica}); }
+  void handle(const KillReplica& kill) {
+    if (ReplicaRun* run = find_run(kill.replica)) {
+      run->kill({kill.kind, std::nullopt, kill.message});
+    }
+  }
+
   void handle(const ParkReplica& park) { handle(StopReplica{park.replica}); }
   void handle(const WakeReplica& wake) { handle(StopReplica{wake.order.replica}); }
   void handle(const DropTemplate&) { retiring_ = true; }
@@ -150,7 +167,7 @@ class Keeper {
   }
 
   void review() {
-    report_starts();
+    report_progress();
     report_exits();
     const bool running =
         std::ranges::any_of(replicas_, [](const auto& entry) { return entry.second.run != nullptr; });
@@ -165,11 +182,15 @@ class Keeper {
     }
   }
 
-  void report_starts() {
+  void report_progress() {
     for (auto& [id, entry] : replicas_) {
-      if (entry.run && entry.run->report().status.start && !entry.reported.status.start) {
-        entry.reported = entry.run->report();
-        entry.reported.status.exit.reset();
+      if (!entry.run) {
+        continue;
+      }
+      const bool worth_sending = is_news(entry.run->report(), entry.reported);
+      entry.reported = entry.run->report();
+      entry.reported.status.exit.reset();
+      if (worth_sending) {
         send(entry.reported);
       }
     }

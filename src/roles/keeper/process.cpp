@@ -21,7 +21,8 @@ constexpr std::size_t kMaxTracebackBytes = 16384;
 constexpr Duration kStatusPatience = 100ms;
 constexpr Duration kLookInterval = 50ms;
 
-std::string encode_command(const SandboxConfig& config, Environment variables) {
+std::string encode_command(const SandboxConfig& config, Environment variables,
+                           std::optional<int> memory_node) {
   std::string packet;
   const auto add = [&](char letter, std::string_view text) {
     packet.append(1, letter).append(text).push_back('\0');
@@ -34,10 +35,24 @@ std::string encode_command(const SandboxConfig& config, Environment variables) {
     add(init::kVariable, fmt::format("{}={}", name, value));
   }
   add(init::kDirectory, config.working_directory);
+  if (memory_node) {
+    add(init::kMemoryNode, std::to_string(*memory_node));
+  }
   if (config.kind == SandboxKind::Python) {
     add(init::kKeepSocket, "");
   }
   return packet;
+}
+
+// Not `cpuset.mems`, which would kill it when the node is full although the machine is not. The kernel
+// already prefers the node of the CPU that asks, and unlike a policy, that follows a replica that resumes
+// elsewhere.
+std::optional<int> node_to_prefer(const RunReplica& order) {
+  const std::int64_t node = parse_integer(order.memory_nodes).value_or(-1);
+  if (!order.cpus.empty() || node < 0 || node >= init::kMaxMemoryNodes) {
+    return std::nullopt;
+  }
+  return static_cast<int>(node);
 }
 
 }  // namespace
@@ -46,8 +61,11 @@ Allowance Allowance::of(const RunReplica& order, SandboxKind kind) {
   const Allocation& allocation = order.allocation;
   const int gpus = static_cast<int>(allocation.gpus.size());
   const int tasks = kind == SandboxKind::Worker ? kMaxTasks * std::max(gpus, 1) : kMaxTasks;
-  return {
-      {allocation.cpu_reserved, allocation.cpu_cap, allocation.memory_cap, tasks}, order.devices, order.cpus};
+  return {.limits = {allocation.cpu_reserved, allocation.cpu_cap, allocation.memory_cap, tasks},
+          .devices = order.devices,
+          .cpus = order.cpus,
+          .memory_node = node_to_prefer(order),
+          .variables = order.variables};
 }
 
 Process::Process(Sandbox& sandbox, PacketChannel& parent, std::string origin, Allowance allowance,
@@ -176,7 +194,7 @@ void Process::allow(Allowance allowance) {
 }
 
 void Process::exec(const Environment& more_variables) {
-  const std::string command = encode_command(sandbox_.config(), more_variables);
+  const std::string command = encode_command(sandbox_.config(), more_variables, allowance_.memory_node);
   if (command.size() > init::kMaxCommandBytes) {
     abort({ErrorCode::TooLarge,
            fmt::format("its command and environment pass {} bytes", init::kMaxCommandBytes)});

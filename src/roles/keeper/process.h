@@ -20,7 +20,9 @@ namespace stoker {
 struct Allowance {
   CgroupLimits limits;
   std::vector<DeviceNode> devices;
-  std::string cpus;  // any, if empty
+  std::string cpus;                // any, if empty
+  std::optional<int> memory_node;  // to prefer, where its CPUs do not see to that
+  Environment variables;           // that its GPUs call for
 
   static Allowance of(const RunReplica& order, SandboxKind kind);
 };
@@ -69,6 +71,7 @@ class Process {
   void abort(const Error& fault);  // kills it, and blames ourselves
 
   pid_t pid() const { return pid_; }
+  const Cgroup& cgroup() const { return cgroup_; }
   bool ending() const { return ending_; }
   PacketChannel& channel() { return *channel_; }
   Bytes memory_used() const { return cgroup_.memory_used(); }

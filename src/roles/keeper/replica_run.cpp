@@ -25,8 +25,10 @@ Environment variables_of(const RunReplica& order) {
   for (const GpuGrant& grant : order.allocation.gpus) {
     uuids.push_back(grant.uuid);
   }
-  return {{"STOKER_REPLICA", order.replica.text()},
-          {"STOKER_GPUS", fmt::format("{}", fmt::join(uuids, ","))}};
+  Environment variables = order.variables;
+  variables["STOKER_REPLICA"] = order.replica.text();
+  variables["STOKER_GPUS"] = fmt::format("{}", fmt::join(uuids, ","));
+  return variables;
 }
 
 // The names end up in an HTTP header.
@@ -54,7 +56,7 @@ ReplicaRun::ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& or
       on_change_(std::move(on_change)),
       allowance_(Allowance::of(order, sandbox.config().kind)),
       variables_(variables_of(order)),
-      report_{.status = {order.replica}},
+      report_{.status = {order.replica}, .allocation = order.allocation},
       start_{.phases = order.phases},
       phase_started_(now()),
       deadline_(sandbox.loop()) {
@@ -116,6 +118,8 @@ void ReplicaRun::start_unforked() {
 
 void ReplicaRun::placed() {
   report_.status.pid = process_->pid();
+  report_.cgroup = process_->cgroup().folders();
+  on_change_();
   if (!forked_) {
     process_->exec(variables_);
   }
@@ -143,7 +147,7 @@ Result<> ReplicaRun::serve() {
   }
   report_.address = {fmt::format("stoker-{}-{}", id(), ++attempts_)};
   const Fd listener = TRY(listen_for_replica(sandbox_.network_namespace(), report_.address));
-  process_->send(runner::Serve{sandbox_.config().concurrency, std::move(variables)},
+  process_->send(runner::Serve{sandbox_.config().concurrency, std::move(variables), allowance_.memory_node},
                  std::array{listener.get()});
   return {};
 }
@@ -195,6 +199,19 @@ void ReplicaRun::time_out() {
 
 void ReplicaRun::stop() {
   give_up({ExitKind::Stopped, {}, "it was stopped"});
+}
+
+void ReplicaRun::kill(Exit reason) {
+  if (report_.status.exit) {
+    return;
+  }
+  give_up(std::move(reason));
+  if (process_) {
+    process_->kill();
+  }
+  if (forks_ != nullptr) {
+    forks_->give_back(id());
+  }
 }
 
 void ReplicaRun::give_up(Exit reason) {

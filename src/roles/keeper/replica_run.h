@@ -17,6 +17,7 @@ class ReplicaRun {
   ReplicaRun(Sandbox& sandbox, ForkSource* forks, const RunReplica& order, std::function<void()> on_change);
 
   void stop();
+  void kill(Exit reason);  // with no grace
 
   const KeptReplica& report() const { return report_; }
 

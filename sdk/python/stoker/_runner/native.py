@@ -23,7 +23,9 @@ libc.mmap.argtypes = (
 libc.mmap.restype = ctypes.c_void_p
 
 SYS_PIDFD_OPEN = 434
+SYS_SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237}
 MFD_CLOEXEC = 1
+MPOL_PREFERRED = 1
 
 
 class Unsafe(Exception):
@@ -44,6 +46,15 @@ def pidfd_open(pid: int) -> int:
 
 def memfd_create(name: str) -> int:
     return _descriptor(libc.memfd_create(name.encode(), MFD_CLOEXEC))
+
+
+def prefer_memory_node(node: int) -> None:
+    """A failure costs only speed."""
+    number = SYS_SET_MEMPOLICY.get(os.uname().machine)
+    if number is not None:
+        nodes = ctypes.c_uint64(1 << node)
+        bits = ctypes.c_ulong(8 * ctypes.sizeof(nodes) + 1)
+        libc.syscall(number, MPOL_PREFERRED, ctypes.byref(nodes), bits)
 
 
 def _descriptor(result: int) -> int:

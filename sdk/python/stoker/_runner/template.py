@@ -10,6 +10,7 @@ import select
 import signal
 import sys
 import weakref
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from . import ending, gpu, holes, primers, record, restart, shared, threads
@@ -19,12 +20,25 @@ from .channel import KEEPER_FD, Channel, Message
 from .child import Inheritance
 from .collector import StartingCollector
 from .hooks import AfterImport
-from .native import Unsafe, libc, pidfd_open
+from .native import Unsafe, libc, pidfd_open, prefer_memory_node
 from .pages import PageProfile
 from .preloader import Preloader, volatile_reason
 from .replica import Replica
 from .seeds import Seeds
 from .watcher import Watcher, place_of
+
+
+@contextlib.contextmanager
+def _borrowed(variables: dict[str, str]) -> Iterator[None]:
+    """They go with the GPUs of one replica, so its siblings must not inherit them."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    yield
+    for name, value in variables.items():
+        if os.environ.get(name) == value:
+            del os.environ[name]
+            if name in before:
+                os.environ[name] = before[name]
 
 
 class Template:
@@ -81,7 +95,8 @@ class Template:
         gc.unfreeze()
         try:
             collector = StartingCollector()
-            self._load(message)
+            with _borrowed(message.fields.get("env") or {}):
+                self._load(message)
             collector.end()
             self._settle()
         except Unsafe as unsafe:
@@ -194,6 +209,8 @@ class Template:
             os.close(pidfd)
         inheritance = Inheritance(self._preloader, profile, self._files, self._restore_in_child)
         serve = inheritance.wait_for_serve(self._channel)
+        if serve.fields.get("memory_node") is not None:
+            prefer_memory_node(serve.fields["memory_node"])
         for number, handler in self._signal_handlers.items():
             signal.signal(number, handler)
         Replica(self._channel, self._application, self._watcher, inheritance).serve(serve)

@@ -6,17 +6,21 @@
 // they wait for a command: fields that each end in NUL and begin with a letter from init_protocol.h.
 
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "platform/sandbox/init_protocol.h"
@@ -34,6 +38,12 @@ void tell_keeper(const char* format, Numbers... numbers) {
   std::array<char, 128> text{};
   const int size = std::snprintf(text.data(), text.size(), format, numbers...);
   send(kKeeper, text.data(), static_cast<std::size_t>(size), MSG_NOSIGNAL);
+}
+
+// A failure costs only speed.
+void prefer_memory_node(const char* number) {
+  const std::uint64_t nodes = std::uint64_t{1} << std::strtoul(number, nullptr, 10);
+  syscall(SYS_set_mempolicy, MPOL_PREFERRED, &nodes, kMaxMemoryNodes + 1);
 }
 
 [[noreturn]] void run_command() {
@@ -55,6 +65,8 @@ void tell_keeper(const char* format, Numbers... numbers) {
       *next_variable++ = field + 1;
     } else if (*field == kDirectory) {
       directory = field + 1;
+    } else if (*field == kMemoryNode) {
+      prefer_memory_node(field + 1);
     } else if (*field == kKeepSocket) {
       fcntl(kKeeper, F_SETFD, 0);
     }
