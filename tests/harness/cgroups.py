@@ -88,6 +88,19 @@ def descendants(cgroup: Path) -> list[Path]:
     return found
 
 
+def is_frozen(pid: int) -> bool:
+    folder = folder_of(pid, "freezer")
+    if is_pure_v2():
+        return "frozen 1" in (folder / "cgroup.events").read_text()
+    return (folder / "freezer.state").read_text().strip() == "FROZEN"
+
+
+def thaw_tree(cgroup: Path) -> None:
+    for folder in descendants(cgroup):
+        with contextlib.suppress(FileNotFoundError), (folder / "freezer.state").open("r+") as state:
+            state.write("THAWED")
+
+
 def remove_tree(cgroup: Path) -> None:
     def is_removed() -> bool:
         try:

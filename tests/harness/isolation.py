@@ -67,6 +67,7 @@ def _supervise(command: list[str], scratch: Path, own_cgroups: list[Path]) -> in
     # Ctrl-C reaches the command from the terminal; this process stays to clean up after it.
     signal.signal(signal.SIGINT, lambda *_: None)
     _unshare(CLONE_NEWPID)
+    ending, held_by_init = os.pipe()
     init = os.fork()
     if init == 0:
         try:
@@ -79,6 +80,11 @@ def _supervise(command: list[str], scratch: Path, own_cgroups: list[Path]) -> in
             os._exit(1)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: os.kill(init, signal.SIGKILL))
+    os.close(held_by_init)
+    os.read(ending, 1)
+    # Pid 1 has begun to end, and waits for the rest. On cgroup v1 a frozen process cannot die.
+    for cgroup in own_cgroups:
+        cgroups.thaw_tree(cgroup)
     return _exit_code(os.waitpid(init, 0)[1])
 
 

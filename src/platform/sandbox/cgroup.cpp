@@ -30,6 +30,17 @@ std::int64_t read_counter(const Path& file, std::string_view name) {
   return 0;
 }
 
+// From the line "MemAvailable:  16384 kB".
+Bytes machine_memory_available() {
+  const std::string text = read_file("/proc/meminfo").value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    if (const auto [key, value] = cut(line, ':'); key == "MemAvailable") {
+      return kibibytes(parse_integer(cut(trim(value), ' ').first).value_or(0));
+    }
+  }
+  return {};
+}
+
 Result<> write_number(const Path& file, std::int64_t number) {
   return write_setting(file, std::to_string(number));
 }
@@ -187,8 +198,57 @@ Bytes Cgroup::memory_used() const {
   return {read_counter(stat, is_v2() ? "anon" : "rss") + read_counter(stat, "shmem")};
 }
 
-bool Cgroup::ran_out_of_memory() const {
-  return read_counter(file("memory", is_v2() ? "memory.events" : "memory.oom_control"), "oom_kill") > 0;
+std::int64_t Cgroup::out_of_memory_kills() const {
+  return read_counter(file("memory", is_v2() ? "memory.events" : "memory.oom_control"), "oom_kill");
+}
+
+Bytes Cgroup::memory_to_be_had() const {
+  Bytes least = machine_memory_available();
+  for (Path folder = file("memory", "").parent_path().parent_path(); path_exists(folder / "cgroup.procs");
+       folder = folder.parent_path()) {
+    const Path limit = folder / (is_v2() ? "memory.max" : "memory.limit_in_bytes");
+    if (const std::optional<std::int64_t> most = parse_integer(trim(read_file(limit).value_or("")))) {
+      const Path stat = folder / "memory.stat";
+      const std::int64_t used = is_v2() ? read_counter(stat, "anon") + read_counter(stat, "shmem")
+                                        : read_counter(stat, "total_rss") + read_counter(stat, "total_shmem");
+      least = std::min(least, Bytes{*most - used});
+    }
+  }
+  return least;
+}
+
+// v1's limit on memory and swap together lets the kernel swap when the machine is short.
+Result<> Cgroup::keep_from_swap() const {
+  return write_if_there(file("memory", is_v2() ? "memory.swap.max" : "memory.swappiness"), 0);
+}
+
+Result<> Cgroup::check_can_freeze() const {
+  if (!is_v2() && !folders_.contains("freezer")) {
+    return fail(ErrorCode::Unavailable,
+                "the node's agent has no freezer cgroup. Mount that hierarchy at /sys/fs/cgroup/freezer, and "
+                "restart the agent while the node is idle");
+  }
+  return {};
+}
+
+Result<> Cgroup::freeze() const {
+  TRY(check_can_freeze());
+  return is_v2() ? write_number(file("", "cgroup.freeze"), 1)
+                 : write_setting(file("freezer", "freezer.state"), "FROZEN");
+}
+
+bool Cgroup::frozen() const {
+  if (is_v2()) {
+    return read_counter(file("", "cgroup.events"), "frozen") != 0;
+  }
+  return check_can_freeze() && trim(read_file(file("freezer", "freezer.state")).value_or("")) == "FROZEN";
+}
+
+Result<> Cgroup::thaw() const {
+  if (is_v2()) {
+    return write_number(file("", "cgroup.freeze"), 0);
+  }
+  return check_can_freeze() ? write_setting(file("freezer", "freezer.state"), "THAWED") : Result<>();
 }
 
 std::vector<pid_t> Cgroup::processes() const {
@@ -209,8 +269,14 @@ void Cgroup::kill() const {
   if (is_v2() && write_number(file("", "cgroup.kill"), 1)) {
     return;
   }
-  // First stop them from forking. A pid is signalled only if it is still listed after we hold it, since it
-  // might have passed to another process in between.
+  kill_one_by_one();
+  // On v1 a frozen process dies only when it runs again.
+  std::ignore = thaw();
+}
+
+// First stops them from forking. A pid is signalled only if it is still listed after we hold it, since it
+// might have passed to another process in between.
+void Cgroup::kill_one_by_one() const {
   std::ignore = write_number(file("pids", "pids.max"), 0);
   std::vector<std::pair<pid_t, Fd>> held;
   for (const pid_t pid : processes()) {

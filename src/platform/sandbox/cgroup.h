@@ -57,17 +57,25 @@ class Cgroup {
   Result<> enable_cpusets_for_children() const;
 
   Bytes memory_used() const;  // without the page cache, which the kernel can take back
-  bool ran_out_of_memory() const;
+  std::int64_t out_of_memory_kills() const;
+  Bytes memory_to_be_had() const;  // from the machine and the cgroups above, whatever its own limit
+  Result<> keep_from_swap() const;
+
+  Result<> check_can_freeze() const;
+  Result<> freeze() const;  // begins to; ask `frozen` whether all have stopped
+  bool frozen() const;
+  Result<> thaw() const;
 
   std::vector<pid_t> processes() const;
   bool populated() const;
-  void kill() const;  // signals its processes; ask `populated` whether they are gone
+  void kill() const;  // signals its processes, frozen or not; ask `populated` whether they are gone
 
   // Kills what is in it, waits a little for that, and removes it. Fine if it is gone.
   Result<> destroy() const;
 
  private:
   Path file(const std::string& controller, const std::string& name) const;
+  void kill_one_by_one() const;
   bool has_capped_ancestor(std::int64_t quota_us) const;
 
   Folders folders_;

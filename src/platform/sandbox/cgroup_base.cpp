@@ -77,6 +77,10 @@ Result<Cgroup> Cgroup::find_base() {
   for (const char* controller : {"cpu", "devices", "memory", "pids"}) {
     folders[controller] = TRY(own_v1_cgroup(controller));
   }
+  // Only parking needs it.
+  if (const Result<Path> freezer = own_v1_cgroup("freezer")) {
+    folders["freezer"] = *freezer;
+  }
   return Cgroup(std::move(folders));
 }
 

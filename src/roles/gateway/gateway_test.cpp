@@ -173,6 +173,29 @@ TEST_F(Drain, AReplicaIsDrainedWhenItsLastCallEnds) {
   EXPECT_EQ(replica.read_to_close(), "");
 }
 
+// A thawed server may close its old connections at once, since their time is up.
+TEST_F(Drain, AReplicaThatWasParkedComesBackAsNew) {
+  Peer caller = call();
+  Peer before = accept_call();
+  before.write(kOk);
+  caller.read_message();
+  set_targets({{.replica = kFirst, .draining = true}});
+  set_targets({});
+  EXPECT_EQ(before.read_to_close(), "");
+  caller.write(request());
+  await_load(1, 0);
+
+  set_targets({{.replica = kFirst, .start = {Tier::Parked, {{"thaw", 250us}}}}});
+  accept_call().write(kOk);
+
+  const Message response = caller.read_message();
+  EXPECT_EQ(response.header("Stoker-Start"), "parked");
+  EXPECT_THAT(response.header("Server-Timing"), testing::MatchesRegex("queue;dur=[0-9.]+, thaw;dur=0.250"));
+  const TargetLoad load = await_load(0, 0).targets.at(0);
+  EXPECT_EQ(load.answered, 1);
+  EXPECT_FALSE(load.drained);
+}
+
 TEST_F(Drain, TheGatewayFinishesTheCallsThatItAccepted) {
   Peer idle = call(request("GET /"));
   idle.read_message();

@@ -7,6 +7,7 @@
 #include "platform/os/clock.h"
 #include "platform/os/log.h"
 #include "roles/keeper/exit_message.h"
+#include "roles/keeper/process_table.h"
 
 namespace stoker {
 namespace {
@@ -202,7 +203,7 @@ void ForkSource::receive(const runner::FromRunner& message) {
 void ForkSource::prepared(int modules) {
   // New rules do not close what is open, and the runner's own check is only the tenant's word.
   template_->allow(allowance_);
-  if (template_->has_open(preparing_->allowance.devices)) {
+  if (has_open(template_->pid(), preparing_->allowance.devices)) {
     step_down("the template kept a GPU open");
     return;
   }

@@ -21,6 +21,7 @@ constexpr int kListenerDescriptor = 3;
 // Only the watch on GPUs needs to know of a replica that is not ready, and a message would slow other starts.
 bool is_news(const KeptReplica& replica, const KeptReplica& before) {
   return replica.status.start != before.status.start || replica.status.turn != before.status.turn ||
+         replica.allocation != before.allocation ||
          (replica.cgroup != before.cgroup && !replica.allocation.gpus.empty());
 }
 
@@ -59,6 +60,7 @@ class Keeper {
       return;
     }
     sandbox_ = std::move(*launched);
+    sandbox_->when_init_ends([this] { review_soon(); });
     if (config_.kind == SandboxKind::Python) {
       forks_ = std::make_unique<ForkSource>(*sandbox_, [this] { review_soon(); });
     }
@@ -151,8 +153,18 @@ class Keeper {
     }
   }
 
-  void handle(const ParkReplica& park) { handle(StopReplica{park.replica}); }
-  void handle(const WakeReplica& wake) { handle(StopReplica{wake.order.replica}); }
+  void handle(const ParkReplica& park) {
+    if (ReplicaRun* run = find_run(park.replica)) {
+      run->park(park);
+    }
+  }
+
+  void handle(const WakeReplica& wake) {
+    if (ReplicaRun* run = find_run(wake.order.replica)) {
+      run->resume(wake);
+    }
+  }
+
   void handle(const DropTemplate&) { retiring_ = true; }
   void handle(const LogsStored& stored) { log_.stored(stored.up_to); }
 
@@ -187,6 +199,7 @@ class Keeper {
       if (!entry.run) {
         continue;
       }
+      entry.run->review();
       const bool worth_sending = is_news(entry.run->report(), entry.reported);
       entry.reported = entry.run->report();
       entry.reported.status.exit.reset();

@@ -1,8 +1,5 @@
 #include "roles/keeper/process.h"
 
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
-
 #include <algorithm>
 #include <csignal>
 
@@ -178,19 +175,23 @@ void Process::hand_over(std::string origin, Allowance allowance, Handlers handle
 }
 
 void Process::allow(Allowance allowance) {
-  if (ending_) {
-    return;
+  if (!ending_) {
+    check(try_to_allow(std::move(allowance)));
   }
+}
+
+Result<> Process::try_to_allow(Allowance allowance) {
   allowance_.limits.cpu_weight = allowance.limits.cpu_weight;
-  check(allowance.limits == allowance_.limits ? cgroup_.weigh(allowance.limits.cpu_weight)
-                                              : cgroup_.limit(allowance.limits));
+  TRY(allowance.limits == allowance_.limits ? cgroup_.weigh(allowance.limits.cpu_weight)
+                                            : cgroup_.limit(allowance.limits));
   if (allowance.devices != allowance_.devices) {
-    check(cgroup_.allow_only(allowance.devices));
+    TRY(cgroup_.allow_only(allowance.devices));
   }
   if (allowance.cpus != allowance_.cpus) {
-    check(cgroup_.pin(allowance.cpus));
+    TRY(cgroup_.pin(allowance.cpus));
   }
   allowance_ = std::move(allowance);
+  return {};
 }
 
 void Process::exec(const Environment& more_variables) {
@@ -289,21 +290,9 @@ void Process::await_end(Duration waited) {
     }
   }
   ProcessEnd end = end_;
-  end.out_of_memory = cgroup_.ran_out_of_memory();
+  end.out_of_memory = cgroup_.out_of_memory_kills() > 0;
   end.last_output = fmt::format("{}", fmt::join(last_lines_, "\n"));
   std::exchange(handlers_, {}).on_gone(end);
-}
-
-bool Process::has_open(const std::vector<DeviceNode>& devices) const {
-  const Path folder = fmt::format("/proc/{}/fd", pid_);
-  return std::ranges::any_of(list_folder(folder).value_or(std::vector<std::string>()),
-                             [&](const std::string& name) {
-                               struct stat file{};
-                               return stat((folder / name).c_str(), &file) == 0 && S_ISCHR(file.st_mode) &&
-                                      std::ranges::any_of(devices, [&](const DeviceNode& device) {
-                                        return file.st_rdev == makedev(device.major, device.minor);
-                                      });
-                             });
 }
 
 }  // namespace stoker

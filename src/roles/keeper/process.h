@@ -58,7 +58,8 @@ class Process {
 
   // Gives it to another owner. `on_placed` runs again if it has run before.
   void hand_over(std::string origin, Allowance allowance, Handlers handlers);
-  void allow(Allowance allowance);
+  void allow(Allowance allowance);  // or else aborts
+  Result<> try_to_allow(Allowance allowance);
 
   // For a child of init: runs the sandbox's command.
   void exec(const Environment& more_variables);
@@ -75,7 +76,6 @@ class Process {
   bool ending() const { return ending_; }
   PacketChannel& channel() { return *channel_; }
   Bytes memory_used() const { return cgroup_.memory_used(); }
-  bool has_open(const std::vector<DeviceNode>& devices) const;
 
  private:
   Result<> fork_from(PacketChannel& parent);

@@ -1,5 +1,10 @@
 #include "roles/keeper/process_table.h"
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <csignal>
 #include <string>
 
 #include "base/text.h"
@@ -12,6 +17,7 @@ namespace {
 constexpr std::size_t kStateField = 0;
 constexpr std::size_t kParentField = 1;
 constexpr std::size_t kGroupField = 2;
+constexpr std::size_t kPendingField = 28;
 constexpr std::size_t kExitCodeField = 49;
 
 // Empty if the process is gone.
@@ -45,6 +51,30 @@ std::optional<int> zombie_status(pid_t pid) {
     return std::nullopt;
   }
   return static_cast<int>(parse_integer(fields[kExitCodeField]).value_or(0));
+}
+
+bool has_ended(pid_t pid) {
+  const std::vector<std::string> fields = status_fields(pid);
+  return fields.size() <= kExitCodeField || fields[kStateField] == "Z";
+}
+
+// The kernel marks each thread with SIGKILL, whichever signal is to end the process.
+bool is_being_killed(pid_t pid) {
+  const std::vector<std::string> fields = status_fields(pid);
+  return fields.size() > kPendingField &&
+         (parse_integer(fields[kPendingField]).value_or(0) & (1 << (SIGKILL - 1))) != 0;
+}
+
+bool has_open(pid_t pid, const std::vector<DeviceNode>& devices) {
+  const Path folder = fmt::format("/proc/{}/fd", pid);
+  return std::ranges::any_of(list_folder(folder).value_or(std::vector<std::string>()),
+                             [&](const std::string& name) {
+                               struct stat file{};
+                               return stat((folder / name).c_str(), &file) == 0 && S_ISCHR(file.st_mode) &&
+                                      std::ranges::any_of(devices, [&](const DeviceNode& device) {
+                                        return file.st_rdev == makedev(device.major, device.minor);
+                                      });
+                             });
 }
 
 }  // namespace stoker

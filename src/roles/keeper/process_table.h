@@ -6,6 +6,8 @@
 #include <set>
 #include <vector>
 
+#include "core/model/device_node.h"
+
 // What /proc says of a sandbox's processes, by the pids that the keeper sees.
 namespace stoker {
 
@@ -14,5 +16,10 @@ std::set<pid_t> groups_of_children(const std::vector<pid_t>& processes, pid_t pa
 
 // The wait status of a process that has exited and is not yet reaped.
 std::optional<int> zombie_status(pid_t pid);
+
+bool has_ended(pid_t pid);
+bool is_being_killed(pid_t pid);  // SIGKILL waits for it
+
+bool has_open(pid_t pid, const std::vector<DeviceNode>& devices);
 
 }  // namespace stoker

@@ -16,6 +16,8 @@ namespace stoker {
 namespace {
 
 constexpr Duration kStopGrace = 10s;
+// For the template to finish imports with the GPU of a replica that is parked. Then it is ended.
+constexpr Duration kLoanPatience = 10s;
 constexpr std::size_t kMaxPhases = 16;
 constexpr std::size_t kMaxPhaseName = 24;
 
@@ -162,6 +164,14 @@ void ReplicaRun::receive(const runner::FromRunner& message) {
       forks_->only_fresh_worked(fork_failure_);
     }
   } else if (std::holds_alternative<runner::Learned>(message) && forks_ != nullptr) {
+    learned();
+  }
+}
+
+// The template imports with this replica's GPU, which a parked one does not have.
+void ReplicaRun::learned() {
+  learned_at_rest_ = rest_ != Rest::Awake && !allowance_.devices.empty();
+  if (!learned_at_rest_) {
     forks_->learned(id(), allowance_);
   }
 }
@@ -197,6 +207,85 @@ void ReplicaRun::time_out() {
   give_up({ExitKind::StartFailed, {}, fmt::format("it was not ready within {}: {}", limit, diagnosis)});
 }
 
+void ReplicaRun::park(const ParkReplica& order) {
+  if (order.turn != report_.status.turn + 1 || rest_ != Rest::Awake || given_up_ || report_.status.exit) {
+    return;
+  }
+  rest_ = Rest::Parking;
+  if (!report_.status.start || is_worker()) {
+    kill(rest_failure("only a replica that is ready can be. Call the endpoint first"));
+    return;
+  }
+  if (process_->ending()) {
+    return;
+  }
+  if (!parker_) {
+    parker_.emplace(sandbox_, *process_,
+                    Parker::Handlers{std::bind_front(&ReplicaRun::parked, this),
+                                     std::bind_front(&ReplicaRun::resumed, this),
+                                     [this](const std::string& cause) { kill(rest_failure(cause)); }});
+  }
+  parker_->park(report_.allocation, allowance_, order.room);
+}
+
+void ReplicaRun::parked(Bytes held) {
+  rest_ = Rest::Lending;
+  parked_memory_ = held;
+  if (forks_ != nullptr && forks_->borrows_from(id())) {
+    deadline_.after(kLoanPatience, [this] { forks_->give_back(id()); });
+  }
+  on_change_();
+}
+
+void ReplicaRun::review() {
+  if (rest_ == Rest::Awake || !process_ || process_->ending()) {
+    return;
+  }
+  if (!sandbox_.alive()) {
+    // The kernel has sent it SIGKILL, of which it cannot die while cgroup v1 has it frozen.
+    process_->kill();
+  } else if (rest_ == Rest::Lending && !given_up_ && (forks_ == nullptr || !forks_->borrows_from(id()))) {
+    deadline_.cancel();
+    rest_ = Rest::Parked;
+    ++report_.status.turn;
+    report_.status.parked_memory = parked_memory_;
+  }
+}
+
+void ReplicaRun::resume(const WakeReplica& wake) {
+  if (wake.turn != report_.status.turn + 1 || rest_ != Rest::Parked || given_up_ || !parker_) {
+    return;
+  }
+  rest_ = Rest::Resuming;
+  if (process_->ending()) {
+    return;
+  }
+  allowance_ = Allowance::of(wake.order, sandbox_.config().kind);
+  report_.allocation = wake.order.allocation;
+  start_ = {.tier = Tier::Parked, .phases = wake.order.phases};
+  parker_->resume(report_.allocation, allowance_);
+}
+
+void ReplicaRun::resumed(const std::vector<Phase>& phases) {
+  rest_ = Rest::Awake;
+  start_.phases.insert(start_.phases.end(), phases.begin(), phases.end());
+  ++report_.status.turn;
+  report_.status.parked_memory = {};
+  report_.status.start = start_;
+  on_change_();
+  if (learned_at_rest_) {
+    learned();
+  }
+}
+
+Exit ReplicaRun::rest_failure(std::string_view cause) const {
+  const char* what = "it ended while it was parked";
+  if (rest_ != Rest::Parked) {
+    what = rest_ == Rest::Resuming ? "it could not be resumed" : "it could not be parked";
+  }
+  return {ExitKind::ParkFailed, std::nullopt, fmt::format("{}: {}", what, cause)};
+}
+
 void ReplicaRun::stop() {
   give_up({ExitKind::Stopped, {}, "it was stopped"});
 }
@@ -205,16 +294,17 @@ void ReplicaRun::kill(Exit reason) {
   if (report_.status.exit) {
     return;
   }
-  give_up(std::move(reason));
+  const bool gpu_is_sound = reason.kind == ExitKind::ParkFailed;
+  give_up(std::move(reason), false);
   if (process_) {
     process_->kill();
   }
-  if (forks_ != nullptr) {
+  if (forks_ != nullptr && !gpu_is_sound) {
     forks_->give_back(id());
   }
 }
 
-void ReplicaRun::give_up(Exit reason) {
+void ReplicaRun::give_up(Exit reason, bool gently) {
   if (report_.status.exit || given_up_) {
     return;
   }
@@ -228,7 +318,9 @@ void ReplicaRun::give_up(Exit reason) {
   if (!process_->ending() || !report_.status.start) {
     given_up_ = std::move(reason);
   }
-  if (!report_.status.start) {
+  // One whose memory is off its GPU would block in its first CUDA call.
+  const bool can_run = !parker_ || parker_->abandon();
+  if (!gently || !report_.status.start || !can_run || (parker_ && !process_->cgroup().thaw())) {
     process_->kill();
   } else if (is_worker()) {
     process_->terminate_all(sandbox_.config().grace);
@@ -239,6 +331,7 @@ void ReplicaRun::give_up(Exit reason) {
 
 void ReplicaRun::gone(const ProcessEnd& end) {
   probe_.reset();
+  parker_.reset();
   process_.reset();
   log::if_failed(remove_tree(tmp_folder()));
   // A quick command can be over before we have heard that it runs.
@@ -247,7 +340,18 @@ void ReplicaRun::gone(const ProcessEnd& end) {
   }
   const bool was_ready = report_.status.start.has_value();
   Exit exit = explain_end(end, sandbox_.config(), allowance_.limits.memory_cap, was_ready);
-  if (given_up_) {
+  const bool failed_at_rest = given_up_ ? given_up_->kind == ExitKind::ParkFailed : rest_ != Rest::Awake;
+  if (failed_at_rest) {
+    exit.kind = ExitKind::ParkFailed;
+    if (end.out_of_memory) {
+      exit.message = rest_failure(
+                         "the kernel killed it to free memory. Give each workload on the node the "
+                         "`memory` that it uses")
+                         .message;
+    } else {
+      exit.message = given_up_ ? given_up_->message : rest_failure(exit.message).message;
+    }
+  } else if (given_up_) {
     exit.kind = given_up_->kind;
     exit.message =
         exit.kind == ExitKind::Stopped ? given_up_->message : with_last_output(given_up_->message, end);

@@ -6,6 +6,7 @@
 
 #include "protocol/keeper_messages.h"
 #include "roles/keeper/fork_source.h"
+#include "roles/keeper/parker.h"
 #include "roles/keeper/ready_probe.h"
 
 namespace stoker {
@@ -18,10 +19,17 @@ class ReplicaRun {
 
   void stop();
   void kill(Exit reason);  // with no grace
+  void park(const ParkReplica& order);
+  void resume(const WakeReplica& wake);
+
+  // Follows what its sandbox and its template have done.
+  void review();
 
   const KeptReplica& report() const { return report_; }
 
  private:
+  enum class Rest : std::uint8_t { Awake, Parking, Lending, Parked, Resuming };
+
   ReplicaId id() const { return report_.status.replica; }
   bool is_worker() const { return sandbox_.config().kind == SandboxKind::Worker; }
   std::string origin() const;
@@ -37,7 +45,11 @@ class ReplicaRun {
   void running();
   void ready();
   void time_out();
-  void give_up(Exit reason);
+  void learned();
+  void parked(Bytes held);
+  void resumed(const std::vector<Phase>& phases);
+  Exit rest_failure(std::string_view cause) const;
+  void give_up(Exit reason, bool gently = true);
   void gone(const ProcessEnd& end);
   void finish(Exit exit);
 
@@ -53,6 +65,10 @@ class ReplicaRun {
 
   std::unique_ptr<Process> process_;
   std::optional<ReadyProbe> probe_;
+  std::optional<Parker> parker_;
+  Rest rest_ = Rest::Awake;  // Lending: it is parked, but the template still imports with its GPU
+  Bytes parked_memory_;
+  bool learned_at_rest_ = false;
   bool forked_ = false;
   bool inherits_state_ = false;
   int attempts_ = 0;

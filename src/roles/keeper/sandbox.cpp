@@ -47,7 +47,11 @@ Result<> Sandbox::start_init() {
       exited(exit->pid, exit->status);
     }
   };
-  init_.emplace(loop_, std::move(ours), PacketChannel::Handlers{on_packet, [this] { alive_ = false; }});
+  const auto on_closed = [this] {
+    alive_ = false;
+    on_init_ended_();
+  };
+  init_.emplace(loop_, std::move(ours), PacketChannel::Handlers{on_packet, on_closed});
   return cgroup.add(init_pid_);
 }
 

@@ -30,6 +30,7 @@ class Sandbox {
   PacketChannel& init() { return *init_; }
   pid_t init_pid() const { return init_pid_; }
   bool alive() const { return alive_; }
+  void when_init_ends(std::function<void()> handler) { on_init_ended_ = std::move(handler); }
   const Fd& network_namespace() const { return network_namespace_; }
   const std::string& address() const { return address_; }
 
@@ -54,6 +55,7 @@ class Sandbox {
   pid_t init_pid_ = 0;
   std::optional<PacketChannel> init_;
   bool alive_ = true;
+  std::function<void()> on_init_ended_ = [] {};
   Fd network_namespace_;
   std::string address_;
   std::unique_ptr<LoopbackRelay> relay_;

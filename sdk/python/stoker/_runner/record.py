@@ -6,11 +6,14 @@ import contextlib
 import fcntl
 import json
 import os
+import time
 from typing import Any
 
 from .patterns import MAX_PATTERNS, Source
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
+LOCK_PATIENCE_S = 0.5
+LOCK_RETRY_S = 0.002
 
 # The variables that the user's code had changed, with None for one that it removed.
 Variables = dict[str, str | None]
@@ -79,12 +82,25 @@ def read(path: str) -> Record:
     return record
 
 
+def _lock(folder: int) -> bool:
+    """Its holder may have been parked. Going on without it can lose news, which a later replica brings again."""
+    deadline = time.monotonic() + LOCK_PATIENCE_S
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(LOCK_RETRY_S)
+        else:
+            return True
+    return False
+
+
 def extend(path: str, learned: Record) -> bool:
     """Merges into the file, which other replicas may be extending too. Returns whether it grew."""
     with contextlib.ExitStack() as stack:
         folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, folder)
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        draft = f"{path}.new" if _lock(folder) else f"{path}.{os.getpid()}"
         stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)
         record = read(path)
         before = record.to_json()
@@ -92,7 +108,7 @@ def extend(path: str, learned: Record) -> bool:
         after = record.to_json()
         if (after == before and os.path.exists(path)) or len(after) > MAX_RECORD_BYTES:
             return False
-        with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             file.write(after)
-        os.replace(f"{path}.new", path)
+        os.replace(draft, path)
         return True

@@ -24,6 +24,16 @@ if TYPE_CHECKING:
     from .child import Inheritance
 
 
+def _take_variables(variables: dict[str, str]) -> None:
+    os.environ.update(variables)
+    if "tempfile" in sys.modules and "TMPDIR" in variables:
+        sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+    if share := variables.get("STOKER_SHARE"):
+        # By this the shim knows the replica's processes, even those whose environment was cleared.
+        with open("/proc/self/cgroup") as own, open(f"{share}/cgroup", "w") as note:
+            note.write(own.read())
+
+
 class Replica:
     def __init__(
         self,
@@ -69,9 +79,7 @@ class Replica:
 
     def _start(self, message: Message) -> Server:
         with self._phase("setup"):
-            os.environ.update(message.fields.get("env") or {})
-            if "tempfile" in sys.modules and "TMPDIR" in (message.fields.get("env") or {}):
-                sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+            _take_variables(message.fields.get("env") or {})
             if self._inheritance is not None:
                 self._inheritance.before_user_code()
             self._watcher.volatile.update(message.fields.get("volatile", ()))
