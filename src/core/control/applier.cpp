@@ -1,5 +1,6 @@
 #include "core/control/applier.h"
 
+#include "core/control/parking.h"
 #include "core/control/replicas.h"
 #include "core/control/runs.h"
 
@@ -39,11 +40,20 @@ bool commit_replica(Step step, const sched::Start& start) {
   if (wanted == state.wanted_replicas.end() || start.workers.size() != 1) {
     return false;
   }
-  const TenantId tenant = state.endpoints.at(state.revision_owners.at(wanted->second)).endpoint.tenant;
-  if (!has_room(state.cluster, tenant, start.workers)) {
+  const EndpointControl& control = state.endpoints.at(state.revision_owners.at(wanted->second));
+  if (!has_room(state.cluster, control.endpoint.tenant, start.workers)) {
     return false;
   }
-  create_replica(step, wanted->first, start.workers.front());
+  if (!start.resumes) {
+    create_replica(step, wanted->first, start.workers.front());
+    return true;
+  }
+  const auto parked = control.replicas.find(ReplicaId{start.resumes->value});
+  if (parked == control.replicas.end() || parked->second.state != ReplicaState::Parked ||
+      parked->second.revision != wanted->second || parked->second.node != start.workers.front().node) {
+    return false;
+  }
+  resume_replica(step, wanted->first, parked->first, start.workers.front());
   return true;
 }
 

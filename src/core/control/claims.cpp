@@ -4,6 +4,7 @@
 
 #include "base/unit_text.h"
 #include "core/control/locality.h"
+#include "core/control/parking.h"
 #include "core/control/replicas.h"
 
 namespace stoker::control {
@@ -32,6 +33,7 @@ sched::Work work_of(const EndpointControl& control, const Revision& revision, Re
   if (revision.spec.workload.python) {
     work.data.push_back(template_key(revision.id));
   }
+  work.kin = revision.spec.scale.park ? sched::WorkId{revision.id.value} : sched::WorkId{};
   work.replaces = revision.state == RevisionState::Starting && control.revisions.size() > 1;
   return work;
 }
@@ -202,6 +204,8 @@ void adopt_replicas(State& state, EndpointControl& control) {
                           replica->created);
     if (takes_or_will_take_calls(*replica)) {
       ++positions[revision.id];
+    } else if (replica->state == ReplicaState::Parked) {
+      offer_parked(state, *replica);
     } else {
       state.scheduler.leaving(as_work(replica->id));
     }

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "core/control/claims.h"
+#include "core/control/parking.h"
 #include "core/control/replicas.h"
 #include "core/control/revisions.h"
 #include "core/control/tenants.h"
+#include "core/control/tiers.h"
 
 namespace stoker::control {
 namespace {
@@ -35,8 +37,8 @@ Result<EndpointControl*> create_endpoint(Step step, TenantId tenant, const std::
 
 Result<> check_can_cool(const Revision& serving, Tier to) {
   const EndpointSpec& spec = serving.spec;
-  if (to != Tier::Fork && to != Tier::Fresh) {
-    return fail(ErrorCode::InvalidInput, "this version cannot cool an endpoint to {}; use fork or fresh",
+  if (to != Tier::Parked && to != Tier::Fork && to != Tier::Fresh) {
+    return fail(ErrorCode::InvalidInput, "an endpoint cannot be cooled to {}; use parked, fork or fresh",
                 to_text(to));
   }
   if (to == Tier::Fork && !spec.workload.python) {
@@ -50,6 +52,37 @@ Result<> check_can_cool(const Revision& serving, Tier to) {
                 spec.scale.min_replicas);
   }
   return {};
+}
+
+Result<> check_can_park(const State& state, const EndpointControl& control, Time now) {
+  const std::string& name = control.endpoint.name;
+  if (const std::string objection = why_it_cannot_park(state, control, now); !objection.empty()) {
+    return fail(ErrorCode::Conflict,
+                "{} cannot be parked: {}. `stoker endpoint get {}` shows its other tiers", name, objection,
+                name);
+  }
+  if (next_tier(state, control) > Tier::Parked) {
+    return fail(ErrorCode::Conflict, "{} has no replica that is ready, so none to park; call it first", name);
+  }
+  return {};
+}
+
+Result<bool> has_parked(const EndpointControl& control, const Cooling& cooling) {
+  const auto is_on_its_way = [&](ReplicaId id) {
+    const auto replica = control.replicas.find(id);
+    return replica != control.replicas.end() && replica->second.state >= ReplicaState::Draining &&
+           replica->second.state != ReplicaState::Parked;
+  };
+  if (std::ranges::any_of(cooling.replicas, is_on_its_way)) {
+    return false;
+  }
+  if (control.replicas.empty()) {
+    const std::string failure = control.park.objection(cooling.since);
+    const std::string& cause = failure.empty() ? control.last_without_room : failure;
+    return fail(ErrorCode::Conflict, "{} is at zero, but was not parked: {}", control.endpoint.name,
+                cause.empty() ? "its log says why" : cause);
+  }
+  return true;
 }
 
 }  // namespace
@@ -118,15 +151,25 @@ Result<Cooling> cool(Step step, TenantId tenant, const std::string& name, std::o
     return fail(ErrorCode::Conflict, "{} has no revision that has started; `stoker endpoint get {}` says why",
                 name, name);
   }
-  const Tier to = asked.value_or(serving->spec.workload.python ? Tier::Fork : Tier::Fresh);
+  const Result<> can_park = check_can_park(step.state, control, step.now);
+  const Tier below_parked = serving->spec.workload.python ? Tier::Fork : Tier::Fresh;
+  const Tier to = asked.value_or(can_park ? Tier::Parked : below_parked);
   TRY(check_can_cool(*serving, to));
+  if (to == Tier::Parked && !can_park) {
+    return Failure(can_park.error());
+  }
 
-  Cooling cooling{control.endpoint.id, serving->id, to};
+  Cooling cooling{control.endpoint.id, serving->id, to, step.now};
   for (auto& [id, replica] : control.replicas) {
-    if (control.revisions.at(replica.revision).state != RevisionState::Starting) {
-      wind_down(step, replica);
-      cooling.replicas.push_back(id);
+    if (control.revisions.at(replica.revision).state == RevisionState::Starting) {
+      continue;
     }
+    if (to == Tier::Parked) {
+      put_aside(step, control, replica);
+    } else {
+      wind_down(step, replica);
+    }
+    cooling.replicas.push_back(id);
   }
   if (to == Tier::Fresh) {
     drop_templates(step, {serving->id});
@@ -140,6 +183,9 @@ Result<bool> has_cooled(const State& state, const Cooling& cooling) {
     return fail(ErrorCode::NotFound, "the endpoint was deleted while it cooled");
   }
   const EndpointControl& control = found->second;
+  if (cooling.to == Tier::Parked) {
+    return has_parked(control, cooling);
+  }
   if (std::ranges::any_of(cooling.replicas, [&](ReplicaId id) { return control.replicas.contains(id); })) {
     return false;
   }

@@ -22,6 +22,7 @@ struct Cooling {
   EndpointId endpoint;
   RevisionId revision;
   Tier to = Tier::Fork;
+  Time since;
   std::vector<ReplicaId> replicas;
 };
 

@@ -1,7 +1,9 @@
 #include "core/control/nodes.h"
 
 #include "core/control/allocations.h"
+#include "core/control/gpus.h"
 #include "core/control/locality.h"
+#include "core/control/parking.h"
 #include "core/control/replicas.h"
 #include "core/control/runs.h"
 #include "core/control/tenants.h"
@@ -58,6 +60,10 @@ void check_survivor(Step step, NodeId node, ReplicaId id) {
     stop(step, replica);
   } else if (!has_gpus) {
     wind_down(step, replica);
+  } else if (replica.state == ReplicaState::Parked) {
+    offer_parked(state, replica);
+  } else {
+    repeat_parking_order(step, replica);
   }
 }
 
@@ -70,19 +76,20 @@ void put_node(State& state, const Node& node, bool schedulable) {
     ledger.take(holder.tenant, holder.allocation);
   }
   ledger.schedulable = schedulable;
+  ledger.quarantined = quarantined_on(state, node);
   follow_settings(state.settings, ledger);
+  state.scheduler.set_node(node, schedulable, {ledger.quarantined, state.contents.at(node.id).strained()});
   state.cluster.insert_or_assign(node.id, std::move(ledger));
-  state.scheduler.set_node(node, schedulable);
   for (const Gpu& gpu : node.gpus) {
     Gpu& example = state.gpu_models.try_emplace(gpu.model, gpu).first->second;
     if (example.mig_profiles.size() < gpu.mig_profiles.size()) {
       example = gpu;
     }
+    example.mig_mode = MigMode::Either;
   }
 }
 
-void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus>& replicas,
-                    const std::vector<Template>& templates) {
+void node_changed(Step step, const Node& node) {
   State& state = step.state;
   const auto known = state.cluster.find(node.id);
   if (known == state.cluster.end() || known->second.node() != node) {
@@ -91,6 +98,16 @@ void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus
   review_what_fits(state, node);
   put_node(state, node, true);
   review_endpoints_on(state, node.id);
+}
+
+void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus>& replicas,
+                    const std::vector<Template>& templates, const std::vector<GpuFault>& faults) {
+  State& state = step.state;
+  node_changed(step, node);
+  for (const GpuFault& fault : faults) {
+    gpu_fault_reported(step, node.id, fault);
+  }
+  send_gpu_orders(step, node.id);
 
   std::set<ReplicaId> missing = state.contents.at(node.id).replicas;
   for (const ReplicaStatus& status : replicas) {
@@ -111,8 +128,11 @@ void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus
 void node_disconnected(Step step, NodeId node) {
   sched::NodeLedger& ledger = step.state.cluster.at(node);
   ledger.schedulable = false;
-  step.state.scheduler.set_node(ledger.node(), false);
-  for (const RevisionId revision : std::set(step.state.contents.at(node).templates)) {
+  NodeContents& contents = step.state.contents.at(node);
+  contents.readings = {};
+  contents.strains.clear();
+  step.state.scheduler.set_node(ledger.node(), false, {ledger.quarantined});
+  for (const RevisionId revision : std::set(contents.templates)) {
     template_gone(step, node, revision);
   }
   review_endpoints_on(step.state, node);

@@ -11,7 +11,10 @@ void put_node(State& state, const Node& node, bool schedulable);
 // `replicas` and `templates` are all that the node has. Any other replica of its has ended, and so has any
 // other worker, unless its start never got there.
 void node_connected(Step step, const Node& node, const std::vector<ReplicaStatus>& replicas,
-                    const std::vector<Template>& templates);
+                    const std::vector<Template>& templates, const std::vector<GpuFault>& faults = {});
+
+// While it stays connected.
+void node_changed(Step step, const Node& node);
 
 // Its replicas get no calls, but they and its workers keep their allocations: they may well be running.
 void node_disconnected(Step step, NodeId node);

@@ -5,41 +5,33 @@
 #include "core/control/allocations.h"
 #include "core/control/claims.h"
 #include "core/control/locality.h"
+#include "core/control/parked_memory.h"
+#include "core/control/parking.h"
 #include "core/control/revisions.h"
 #include "core/control/runs.h"
 
 namespace stoker::control {
 namespace {
 
-void move_to(Step step, Replica& replica, ReplicaState state) {
-  CHECK(state > replica.state);
-  replica.state = state;
-  if (state == ReplicaState::Ended) {
-    step.state.scheduler.remove(as_work(replica.id));
-  } else if (!takes_or_will_take_calls(replica)) {
-    step.state.scheduler.leaving(as_work(replica.id));
+void became_ready(Step step, EndpointControl& control, Replica& replica, int pid, StartReport start) {
+  if (replica.parking) {
+    became_awake(step, replica);
+  } else if (const std::string failure = control.park.take_failure(); !failure.empty()) {
+    start.note = fmt::format("parking failed: {}{}{}", failure, start.note.empty() ? "" : "; ", start.note);
   }
-  step.effects.records.emplace_back(replica);
-  step.state.changed.insert(replica.endpoint);
-}
-
-void note(Step step, const Replica& replica, std::string_view text) {
-  step.effects.notes.push_back(
-      {replica.tenant, as_owner(replica.endpoint), fmt::format("replica {} {}", replica.id, text)});
-}
-
-void became_ready(Step step, EndpointControl& control, Replica& replica, int pid, const StartReport& start) {
   replica.pid = pid;
   replica.start = start;
   move_to(step, replica, ReplicaState::Ready);
   note(step, replica,
-       fmt::format("is ready after {} ({} start{}{})", to_rough_text(step.now - replica.created),
+       fmt::format("is ready after {} ({} start{}{})",
+                   to_rough_text(step.now - (replica.parking ? replica.parking->since : replica.created)),
                    to_text(start.tier), start.note.empty() ? "" : ": ", start.note));
   const Revision& revision = control.revisions.at(replica.revision);
   node_has_run(step.state, replica.node, replica.tenant, revision.spec.workload);
   if (revision.state == RevisionState::Starting) {
     promote(step, control, replica.revision);
   }
+  control.park.started(start);
 }
 
 void count_against_revision(Step step, EndpointControl& control, const Replica& replica, const Exit& exit) {
@@ -59,6 +51,7 @@ void ended(Step step, EndpointControl& control, Replica replica, const Exit& exi
   control.replicas.erase(replica.id);
   control.claims.erase(replica.id);
   control.drain_deadlines.erase(replica.id);
+  control.to_park.erase(replica.id);
   step.state.replica_owners.erase(replica.id);
   release(step.state, {replica.id, replica.tenant, replica.node, replica.allocation});
   replica.exit = exit;
@@ -67,16 +60,22 @@ void ended(Step step, EndpointControl& control, Replica replica, const Exit& exi
   note(step, replica,
        exit.kind == ExitKind::Stopped ? "stopped" : fmt::format("ended: {}", cut(exit.message, '\n').first));
 
-  if (unexpected && exit.kind != ExitKind::Lost && exit.kind != ExitKind::Stopped) {
+  if (exit.kind == ExitKind::ParkFailed) {
+    parking_failed(step, control, replica, exit);
+  } else if (unexpected && exit.kind != ExitKind::Lost && exit.kind != ExitKind::Stopped) {
     count_against_revision(step, control, replica, exit);
   }
+  control.moving.erase(replica.id);
 }
 
 void follow_report(Step step, const ReplicaStatus& status) {
   EndpointControl& control = step.state.endpoints.at(step.state.replica_owners.at(status.replica));
   Replica& replica = control.replicas.at(status.replica);
-  if (status.start && replica.state == ReplicaState::Starting) {
+  const bool is_current = status.turn == replica.parking.value_or(Parking{}).turn;
+  if (is_current && status.start && replica.state == ReplicaState::Starting) {
     became_ready(step, control, replica, status.pid, *status.start);
+  } else if (is_current && status.parked() && replica.state == ReplicaState::Parking) {
+    became_parked(step, control, replica, status.parked_memory);
   }
   if (status.exit) {
     ended(step, control, replica, *status.exit);
@@ -87,6 +86,26 @@ void follow_report(Step step, const ReplicaStatus& status) {
 
 bool takes_or_will_take_calls(const Replica& replica) {
   return replica.state <= ReplicaState::Ready;
+}
+
+void move_to(Step step, Replica& replica, ReplicaState state) {
+  CHECK(state > replica.state || (replica.state == ReplicaState::Parked && state == ReplicaState::Starting));
+  replica.state = state;
+  if (state == ReplicaState::Ended) {
+    step.state.scheduler.remove(as_work(replica.id));
+  } else if (state == ReplicaState::Draining || state == ReplicaState::Stopping) {
+    step.state.scheduler.leaving(as_work(replica.id));
+  }
+  if (replica.parking) {
+    review_those_to_park_on(step.state, replica.node);
+  }
+  step.effects.records.emplace_back(replica);
+  step.state.changed.insert(replica.endpoint);
+}
+
+void note(Step step, const Replica& replica, std::string_view text) {
+  step.effects.notes.push_back(
+      {replica.tenant, as_owner(replica.endpoint), fmt::format("replica {} {}", replica.id, text)});
 }
 
 void create_replica(Step step, ReplicaId wanted, const sched::Placement& placement) {
@@ -116,6 +135,10 @@ void evict_replica(Step step, ReplicaId id, sched::Cause cause) {
   EndpointControl& control = step.state.endpoints.at(step.state.replica_owners.at(id));
   Replica& replica = control.replicas.at(id);
   note(step, replica, fmt::format("makes way: {}", to_text(cause)));
+  if (cause == sched::Cause::Idle && replica.state == ReplicaState::Ready) {
+    put_aside(step, control, replica);
+    return;
+  }
   wind_down(step, replica);
   // These two are no reason to cut off a call.
   if (cause != sched::Cause::Idle && cause != sched::Cause::Replaced) {
@@ -123,15 +146,29 @@ void evict_replica(Step step, ReplicaId id, sched::Cause cause) {
   }
 }
 
+void displace_replica(Step step, ReplicaId id, std::string_view cause) {
+  EndpointControl& control = step.state.endpoints.at(step.state.replica_owners.at(id));
+  Replica& replica = control.replicas.at(id);
+  note(step, replica, fmt::format("must go: {}", cause));
+  wind_down(step, replica);
+  control.drain_deadlines.emplace(id, step.now + kEvictionDrain);
+  step.state.changed.insert(replica.endpoint);
+}
+
 void wind_down(Step step, Replica& replica) {
+  EndpointControl& control = step.state.endpoints.at(replica.endpoint);
+  const TargetLoad* load = control.load_of(replica.id);
+  const bool only_waited_to_park = control.to_park.erase(replica.id) > 0 && load != nullptr && load->drained;
   if (replica.state == ReplicaState::Ready) {
     move_to(step, replica, ReplicaState::Draining);
-  } else if (replica.state == ReplicaState::Starting) {
+  } else if (only_waited_to_park ||
+             (replica.state != ReplicaState::Draining && replica.state < ReplicaState::Stopping)) {
     stop(step, replica);
   }
 }
 
 void stop(Step step, Replica& replica) {
+  step.state.endpoints.at(replica.endpoint).to_park.erase(replica.id);
   if (replica.state < ReplicaState::Stopping) {
     move_to(step, replica, ReplicaState::Stopping);
   }
@@ -182,7 +219,8 @@ void load_reported(Step step, Load load) {
     if (first_answer && replica->second.state == ReplicaState::Ready) {
       control.health.proved_healthy();
     }
-    if (target.drained && replica->second.state == ReplicaState::Draining) {
+    if (target.drained && replica->second.state == ReplicaState::Draining &&
+        !control.to_park.contains(target.replica)) {
       stop(step, replica->second);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "core/control/state.h"
 
-// A replica's life: starting, ready, draining, stopping, ended.
+// A replica's life: starting, ready, draining, stopping, ended. parking.h has its rest in between.
 namespace stoker::control {
 
 // How long an evicted replica's calls in flight may keep its GPUs from the work that is owed them.
@@ -10,9 +10,15 @@ constexpr Duration kEvictionDrain = 30s;
 
 bool takes_or_will_take_calls(const Replica& replica);
 
+void move_to(Step step, Replica& replica, ReplicaState state);
+void note(Step step, const Replica& replica, std::string_view text);  // in its endpoint's log
+
 // For the applier alone, which has checked that there is room.
 void create_replica(Step step, ReplicaId wanted, const sched::Placement& placement);
 void evict_replica(Step step, ReplicaId id, sched::Cause cause);
+
+// It must leave its GPU, whether or not its calls end soon.
+void displace_replica(Step step, ReplicaId id, std::string_view cause);
 
 // Stops it without cutting off a call: a ready one is first drained by the gateway.
 void wind_down(Step step, Replica& replica);

@@ -47,6 +47,9 @@ State restore(const StoredState& stored, std::uint64_t seed) {
     state.tenants.emplace(tenant.id, tenant);
     state.scheduler.set_tenant(tenant);
   }
+  for (const Quarantine& quarantine : stored.quarantines) {
+    state.quarantines.emplace(quarantine.uuid, quarantine);
+  }
   for (const Node& node : stored.nodes) {
     put_node(state, node, false);
   }

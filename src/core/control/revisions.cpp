@@ -44,6 +44,8 @@ void promote(Step step, EndpointControl& control, RevisionId id) {
     retire(step, control, serving->id);
   }
   control.health = {};
+  control.park = {};
+  control.last_without_room.clear();
   move_to(step, control.revisions.at(id), RevisionState::Serving);
 }
 

@@ -32,13 +32,18 @@ Route route_of(const State& state, const EndpointControl& control, Time now) {
 
   bool one_is_starting = false;
   for (const Replica* replica : control.replicas_oldest_first()) {
+    if (replica->state == ReplicaState::Parked) {
+      continue;
+    }
     if (!state.connected(replica->node)) {
       route.waiting_for =
           fmt::format("node {} is not connected", state.cluster.at(replica->node).node().name);
     } else if (replica->state == ReplicaState::Starting) {
       one_is_starting = true;
       route.waiting_for = "a replica is starting";
-    } else if (replica->state < ReplicaState::Stopping) {
+    } else if (replica->state == ReplicaState::Parking) {
+      route.waiting_for = "a replica is being parked, and will then resume";
+    } else if (replica->state <= ReplicaState::Draining) {
       route.targets.push_back(
           {replica->id, replica->node, control.revisions.at(replica->revision).spec.calls.concurrency,
            replica->state == ReplicaState::Draining, replica->start.value_or(StartReport{})});

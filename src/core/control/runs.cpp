@@ -281,6 +281,18 @@ void stop_run(Step step, JobControl& control, RunOutcome outcome, std::string re
   }
 }
 
+void interrupt_run(Step step, JobControl& control, std::string reason) {
+  Run& run = control.run.value();
+  if (run.outcome != RunOutcome::Failed) {
+    stop_run(step, control, RunOutcome::Interrupted, std::move(reason));
+    return;
+  }
+  run.outcome = RunOutcome::Interrupted;
+  run.reason = std::move(reason);
+  run.exit_code.reset();
+  step.effects.records.emplace_back(run);
+}
+
 void time_out(Step step, JobControl& control) {
   stop_run(step, control, RunOutcome::TimedOut,
            fmt::format("it reached its time_limit of {}; raise that, or save checkpoints and set retries",

@@ -19,6 +19,9 @@ void adopt_run(State& state, JobControl& control, Run run);
 
 // The first reason to stop is the one that counts.
 void stop_run(Step step, JobControl& control, RunOutcome outcome, std::string reason);
+// As a stop that uses no retry, even if a worker has just failed: what failed was the hardware.
+void interrupt_run(Step step, JobControl& control, std::string reason);
+
 void time_out(Step step, JobControl& control);
 void interrupt_every_run(Step step);
 

@@ -4,6 +4,7 @@
 
 #include "base/unit_text.h"
 #include "core/control/claims.h"
+#include "core/control/parking.h"
 #include "core/control/replicas.h"
 #include "core/control/revisions.h"
 
@@ -36,7 +37,7 @@ int scale_serving(Step step, EndpointControl& control, const Revision& serving) 
   const scale::Decision decision = scale::decide(serving.spec.scale, serving.spec.calls.concurrency,
                                                  usage_of(control, serving.id), step.now);
   for (const ReplicaId id : decision.stop) {
-    wind_down(step, control.replicas.at(id));
+    put_aside(step, control, control.replicas.at(id));
   }
   control.spare = decision.spare;
   if (decision.review_at) {
@@ -46,7 +47,7 @@ int scale_serving(Step step, EndpointControl& control, const Revision& serving) 
     review_by(control, control.health.retry_at());
     return 0;
   }
-  return decision.start;
+  return std::max(decision.start - count_parking(step.state, control, serving.id), 0);
 }
 
 int prove_starting(Step step, EndpointControl& control, const Revision& starting) {
@@ -96,6 +97,9 @@ void review_endpoint(Step step, EndpointControl& control) {
   control.spare.clear();
 
   stop_overdue(step, control);
+  if (const std::optional<Time> expiry = review_parking(step, control)) {
+    review_by(control, *expiry);
+  }
   for (const auto& [id, revision] : control.revisions) {
     claim(step, control, revision, more_wanted(step, control, revision));
   }

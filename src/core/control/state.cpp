@@ -40,6 +40,15 @@ std::vector<const Replica*> EndpointControl::replicas_oldest_first() const {
   return ordered;
 }
 
+std::vector<std::string> NodeContents::strained() const {
+  std::vector<std::string> uuids;
+  uuids.reserve(strains.size());
+  for (const auto& [uuid, strain] : strains) {
+    uuids.push_back(uuid);
+  }
+  return uuids;
+}
+
 Result<EndpointId> State::id_of(TenantId tenant, const std::string& name) const {
   if (const auto id = endpoint_names.find({tenant, name}); id != endpoint_names.end()) {
     return id->second;

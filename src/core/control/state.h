@@ -10,6 +10,7 @@
 
 #include "base/result.h"
 #include "core/control/health.h"
+#include "core/control/park_record.h"
 #include "core/model/command.h"
 #include "core/model/endpoint.h"
 #include "core/model/records.h"
@@ -51,7 +52,11 @@ struct EndpointControl {
 
   // None of the rest is stored.
   Load load;
-  Health health;  // of the serving revision
+  Health health;                  // of the serving revision
+  ParkRecord park;                // likewise
+  std::string last_without_room;  // why the latest replica that was to park found no memory
+  std::set<ReplicaId> to_park;    // once they are drained
+  std::set<ReplicaId> moving;     // that are resuming on another GPU
   std::map<RevisionId, Want> wants;
   std::map<ReplicaId, Claim> claims;
   std::map<ReplicaId, Time> drain_deadlines;  // of those that were evicted
@@ -90,6 +95,13 @@ struct NodeContents {
   std::set<ReplicaId> replicas;  // workers too
   std::set<RevisionId> templates;
   std::deque<std::string> data;  // see locality.h; the oldest first
+
+  GpuReadings readings;
+  Time read_at;
+  std::map<std::string, std::string> strains;  // by GPU, why placement avoids it
+  bool moves_fail = false;                     // its driver did not resume a replica on another GPU
+
+  std::vector<std::string> strained() const;
 };
 
 struct State {
@@ -108,7 +120,8 @@ struct State {
   std::map<TenantId, Tenant> tenants;
   sched::Cluster cluster;  // kept apart from the scheduler's own books, to check its plans
   std::unordered_map<NodeId, NodeContents> contents;
-  std::map<std::string, Gpu> gpu_models;  // one GPU of each that a node has reported
+  std::map<std::string, Gpu> gpu_models;          // one GPU of each that a node has reported
+  std::map<std::string, Quarantine> quarantines;  // by GPU
 
   std::map<EndpointId, EndpointControl> endpoints;
   std::map<std::pair<TenantId, std::string>, EndpointId> endpoint_names;

@@ -1,5 +1,7 @@
 #include "core/control/tenants.h"
 
+#include "core/control/gpus.h"
+
 namespace stoker::control {
 namespace {
 
@@ -46,13 +48,17 @@ void set_settings(Step step, const SchedulerSettings& settings) {
   step.state.settings = settings;
   step.state.scheduler.set_settings(settings);
   for (auto& [id, ledger] : step.state.cluster) {
+    const bool changed_modes = ledger.pool.change_mig_mode;
     follow_settings(settings, ledger);
+    if (ledger.pool.change_mig_mode != changed_modes) {
+      send_gpu_orders(step, id);
+    }
   }
 }
 
 void follow_settings(const SchedulerSettings& settings, sched::NodeLedger& ledger) {
   const auto pool = settings.pools.find(ledger.node().pool);
-  ledger.mix_tenants = pool != settings.pools.end() && pool->second.mix_tenants;
+  ledger.pool = pool == settings.pools.end() ? Pool{} : pool->second;
 }
 
 }  // namespace stoker::control

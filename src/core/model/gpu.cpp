@@ -27,7 +27,7 @@ const MigProfile* profile_for(const Gpu& gpu, const GpuRequest& request) {
 
 std::optional<GpuGrant> slice_of(const Gpu& gpu, const GpuRequest& request) {
   const MigProfile* profile = profile_for(gpu, request);
-  if (profile == nullptr || profile->starts.empty()) {
+  if (profile == nullptr || profile->starts.empty() || gpu.mig_mode == MigMode::Off) {
     return std::nullopt;
   }
   const int all = std::ranges::max_element(gpu.mig_profiles, {}, &MigProfile::compute_slices)->compute_slices;
@@ -58,6 +58,9 @@ std::optional<GpuGrant> grant_on(const Gpu& gpu, const GpuRequest& request) {
   }
   if (request.mig) {
     return slice_of(gpu, request);
+  }
+  if (gpu.mig_mode == MigMode::On) {
+    return std::nullopt;
   }
   if (!request.is_share()) {
     return GpuGrant{gpu.index, gpu.uuid, true, gpu.memory, kWholeGpu};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace stoker::scale {
-namespace {
 
 // The time since its last use stands for the time until its next.
 double worth(const HeldTemplate& held, Time now) {
@@ -11,8 +10,6 @@ double worth(const HeldTemplate& held, Time now) {
   return static_cast<double>(held.time_saved.count()) / static_cast<double>(gap.count()) /
          static_cast<double>(std::max<std::int64_t>(held.memory.value, 1));
 }
-
-}  // namespace
 
 std::vector<RevisionId> templates_to_drop(std::vector<HeldTemplate> templates, Bytes budget, Time now) {
   Bytes used;

@@ -46,6 +46,9 @@ Run& Books::hold(Entry& entry, Layout layout, Time now) {
   dequeue(entry);
   entry.hold = std::make_unique<Run>(
       Run{.entry = &entry, .serial = ++serial, .layout = std::move(layout), .started = now});
+  if (Entry* resumed = entry.hold->layout.resumes) {
+    resumed->resumed_by = &entry;
+  }
   entry.hold->gpus = tally(entry.hold->layout);
   enter(*entry.hold);
   return *entry.hold;
@@ -53,6 +56,9 @@ Run& Books::hold(Entry& entry, Layout layout, Time now) {
 
 void Books::drop_hold(Entry& entry) {
   if (entry.hold) {
+    if (Entry* resumed = entry.hold->layout.resumes) {
+      resumed->resumed_by = nullptr;
+    }
     withdraw(*entry.hold);
     entry.hold.reset();
   }
@@ -70,6 +76,13 @@ void Books::count(Run& run, int sign) {
   list(leaving, run.state == RunState::Leaving);
   list(idle, run.state == RunState::Running && run.idle_since);
   list(passing, run.state != RunState::Leaving && !run.passed.empty());
+  if (run.entry->parked && run.state == RunState::Running) {
+    const auto kin = parked.try_emplace(run.entry->work.kin).first;
+    list(kin->second, true);
+    if (kin->second.empty()) {
+      parked.erase(kin);
+    }
+  }
   account_of(*run.entry).count(run, sign);
   running += run.state == RunState::Running && run.gpus.total().value > 0 ? sign : 0;
   use_changed(run.entry->work.tenant);

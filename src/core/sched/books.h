@@ -60,7 +60,8 @@ struct Books {
   Runs held;
   Runs leaving;
   Runs idle;
-  Runs passing;  // on a reservation
+  Runs passing;                             // on a reservation
+  std::unordered_map<WorkId, Runs> parked;  // by kin
 
   std::uint64_t serial = 0;
   std::uint64_t turn = 0;           // grows when work comes or goes, or nodes or tenants change

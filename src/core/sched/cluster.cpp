@@ -30,7 +30,8 @@ std::optional<NodeNumber> Cluster::find(NodeId node) const {
 
 void Cluster::count(const Site& site, int sign) {
   for (std::size_t position = 0; site.schedulable && position < site.used.gpus.size(); ++position) {
-    capacity_.add(site.kind->gpus[position], kWholeGpu * sign);
+    capacity_.add(site.kind->gpus[position],
+                  has(site.kind->quarantined, position) ? MilliGpu{} : kWholeGpu * sign);
     free_.add(site.kind->gpus[position], site.used.gpus[position].free * sign);
   }
 }
@@ -49,7 +50,22 @@ std::vector<NodeNumber> Cluster::take_changes() {
   return std::exchange(changes_, {});
 }
 
-void Cluster::set_node(const Node& node, bool schedulable, const Pool& pool) {
+void Cluster::set_kind(Site& site, const NodeKind& kind) {
+  if (site.kind != nullptr && --kinds_.at(site.kind) == 0) {
+    kinds_.erase(site.kind);
+  }
+  site.kind = &kind;
+  ++kinds_[site.kind];
+}
+
+void Cluster::set_strained(NodeNumber node, std::vector<std::string> gpus) {
+  Site& site = sites_[node];
+  site.marks.strained = std::move(gpus);
+  set_kind(site, hardware_.with_strain(*site.kind, mask_of(site.node, site.marks.strained)));
+  mark_changed(node);
+}
+
+void Cluster::set_node(const Node& node, bool schedulable, const Pool& pool, const GpuMarks& marks) {
   const auto [number, is_new] = numbers_.try_emplace(node.id, sites_.size());
   if (is_new) {
     sites_.emplace_back();
@@ -58,12 +74,9 @@ void Cluster::set_node(const Node& node, bool schedulable, const Pool& pool) {
   Site& site = sites_[number->second];
   CHECK(site.occupants.empty());
   count(site, -1);
-  if (!is_new && --kinds_.at(site.kind) == 0) {
-    kinds_.erase(site.kind);
-  }
-  site = {node, &hardware_.kind_of(node, pool), schedulable};
+  site = {node, site.kind, schedulable, marks};
+  set_kind(site, hardware_.kind_of(node, pool, marks));
   site.used.clear(*site.kind);
-  ++kinds_[site.kind];
   count(site, 1);
   mark_changed(number->second);
 }
@@ -128,7 +141,10 @@ Placement Cluster::placement_of(const Claim& claim, const ResourceRequest& reque
   MilliGpu held;
   for (const auto& [position, portion] : claim.gpus) {
     const Gpu& gpu = node.gpus[position];
-    GpuGrant& grant = allocation.gpus.emplace_back(grant_on(gpu, request.gpu).value());
+    const Gpu& usable = hardware_.gpu_kinds()[sites_[claim.node].kind->gpus[position]];
+    GpuGrant& grant = allocation.gpus.emplace_back(grant_on(usable, request.gpu).value());
+    grant.index = gpu.index;
+    grant.uuid = gpu.uuid;
     if (grant.slice) {
       grant.slice->start = std::countr_zero(portion.slices);
     }

@@ -20,6 +20,7 @@ struct Site {
   Node node;
   const NodeKind* kind = nullptr;
   bool schedulable = false;
+  GpuMarks marks;
   std::vector<Occupant> occupants;
   Occupancy used;
 
@@ -47,7 +48,8 @@ class Cluster {
   const std::map<const NodeKind*, int>& kinds() const { return kinds_; }
 
   // Nothing may be attached to a node that changes.
-  void set_node(const Node& node, bool schedulable, const Pool& pool);
+  void set_node(const Node& node, bool schedulable, const Pool& pool, const GpuMarks& marks);
+  void set_strained(NodeNumber node, std::vector<std::string> gpus);  // which moves nothing
 
   void attach(Run& run);
   void detach(const Run& run);
@@ -61,6 +63,7 @@ class Cluster {
 
  private:
   void count(const Site& site, int sign);
+  void set_kind(Site& site, const NodeKind& kind);
   void mark_changed(NodeNumber node);
 
   Hardware hardware_;

@@ -17,6 +17,27 @@ double price_cost(double times_the_cheapest) {
 // The worst links are as bad as stranding the GPUs that they join.
 constexpr double kLinkWeight = 1;
 
+// For each GPU, however little of it is taken. Both outweigh packing, and strain outweighs ten seconds of a
+// start too.
+constexpr double kStrained = 2500;
+constexpr double kModeChange = 1500;
+
+double state_cost(const NodeKind& kind, const GpuClaim& gpu) {
+  const GpuMask in_wrong_mode = gpu.portion.hold == Hold::Slice ? kind.mig_off : kind.mig_on;
+  return (has(kind.strained, gpu.position) ? kStrained : 0) +
+         (has(in_wrong_mode, gpu.position) ? kModeChange : 0);
+}
+
+// Without the GPUs that have a cost of their own, as far as enough are left.
+std::vector<GpuClaim> soundest(const NodeKind& kind, std::vector<GpuClaim> open, int count) {
+  const auto cost = [&](const GpuClaim& gpu) { return state_cost(kind, gpu); };
+  std::vector<double> costs(open.size());
+  std::ranges::transform(open, costs.begin(), cost);
+  std::ranges::sort(costs);
+  std::erase_if(open, [&](const GpuClaim& gpu) { return cost(gpu) > costs[count - 1]; });
+  return open;
+}
+
 double part(auto used, auto all) {
   return all.value == 0 ? 0 : static_cast<double>(used.value) / static_cast<double>(all.value);
 }
@@ -78,7 +99,9 @@ Cost Costs::cost_of(const Space& space, const Claim& claim, double waste_before)
     cost.packing = packing_.waste(space.kind, after_) - waste_before;
   }
   const double shortfall = link_shortfall(space, claim.gpus);
-  for (const auto& [position, portion] : claim.gpus) {
+  for (const GpuClaim& gpu : claim.gpus) {
+    const auto& [position, portion] = gpu;
+    cost.state += state_cost(space.kind, gpu);
     const auto amount = static_cast<double>(portion.amount.value);
     cost.scarcity += amount * packing_.scarcity(space.kind.gpus[position]);
     cost.price += amount * price_[space.kind.gpus[position]];
@@ -99,7 +122,8 @@ std::optional<Offer> Costs::best_offer(const Space& space, const Seeker& seeker)
   const double waste_before = packing_.waste(space.kind, space.used);
   Claim claim{.tenant = seeker.tenant, .cpu = shape.cpu, .memory = shape.memory};
   if (shape.gpus != 1) {
-    claim.gpus = shape.gpus == 0 ? std::vector<GpuClaim>() : best_connected(space, open, shape.gpus);
+    claim.gpus = shape.gpus == 0 ? std::vector<GpuClaim>()
+                                 : best_connected(space, soundest(space.kind, open, shape.gpus), shape.gpus);
     const Cost cost = cost_of(space, claim, waste_before);
     return Offer{std::move(claim), cost};
   }
@@ -112,7 +136,8 @@ std::optional<Offer> Costs::best_offer(const Space& space, const Seeker& seeker)
   for (const GpuClaim& gpu : open) {
     const GpuOccupancy& used = space.used.gpus[gpu.position];
     const bool like_the_last = priced != nullptr && space.used.gpus[priced->position] == used &&
-                               space.kind.gpus[priced->position] == space.kind.gpus[gpu.position];
+                               space.kind.gpus[priced->position] == space.kind.gpus[gpu.position] &&
+                               state_cost(space.kind, *priced) == state_cost(space.kind, gpu);
     if (!like_the_last) {
       claim.gpus.assign(1, gpu);
       cost = cost_of(space, claim, waste_before);

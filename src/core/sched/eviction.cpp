@@ -89,7 +89,10 @@ void Evictor::add(Candidates& candidates, Run& run, Cause cause, double severity
   // A gang with a worker out of reach still frees its other nodes, but not its tenant's limit, and cannot
   // move.
   const bool must_go_whole = cause == Cause::Moved || run.entry->work.tenant == entry_.work.tenant;
-  if (run.state != RunState::Running || is_listed || (must_go_whole && !can_be_reached(books_, run))) {
+  const bool is_wanted =
+      run.entry->resumed_by != nullptr || (entry_.home && entry_.home->parked == run.entry);
+  if (run.state != RunState::Running || is_listed || is_wanted ||
+      (must_go_whole && !can_be_reached(books_, run))) {
     return;
   }
   const bool for_fair_share = cause == Cause::Borrowed && candidates.only_excess;
@@ -253,6 +256,10 @@ std::optional<Room> Evictor::make_room() {
   patient_until = patient_until.value_or(now_ + books_.settings.min_run_time);
   retry_by(std::min(*ready, *patient_until));
   return std::nullopt;
+}
+
+std::optional<Room> Evictor::yielded_room() {
+  return find_room(books_, entry_, books_.hard_allowance(entry_), yielding());
 }
 
 std::optional<Room> Evictor::mildest_room() {

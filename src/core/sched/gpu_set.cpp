@@ -86,7 +86,7 @@ std::vector<GpuClaim> open_portions(const Space& space, const Seeker& seeker) {
         best = &portion;
       }
     }
-    if (best != nullptr && std::ranges::count(seeker.barred, kind) == 0) {
+    if (best != nullptr && has(seeker.positions, position) && std::ranges::count(seeker.barred, kind) == 0) {
       open.reserve(space.kind.gpus.size());
       open.push_back({position, *best});
     }

@@ -33,9 +33,25 @@ std::vector<int> link_scores(const std::vector<Gpu>& gpus) {
 
 }  // namespace
 
+GpuMask mask_of(const Node& node, std::span<const std::string> uuids) {
+  GpuMask mask = 0;
+  for (std::size_t position = 0; position < node.gpus.size(); ++position) {
+    mask |= std::ranges::count(uuids, node.gpus[position].uuid) > 0 ? GpuMask{1} << position : 0;
+  }
+  return mask;
+}
+
+Gpu as_usable(Gpu gpu, const Pool& pool) {
+  if (pool.change_mig_mode && gpu.mig_mode_stuck.empty()) {
+    gpu.mig_mode = MigMode::Either;
+  }
+  return gpu;
+}
+
 GpuKind Hardware::kind_of(const Gpu& gpu) {
   const auto known = std::ranges::find_if(gpus_, [&](const Gpu& other) {
-    return other.model == gpu.model && other.memory == gpu.memory && other.mig_profiles == gpu.mig_profiles;
+    return other.model == gpu.model && other.memory == gpu.memory && other.mig_profiles == gpu.mig_profiles &&
+           other.mig_mode == gpu.mig_mode;
   });
   if (known != gpus_.end()) {
     return known - gpus_.begin();
@@ -44,13 +60,24 @@ GpuKind Hardware::kind_of(const Gpu& gpu) {
   return gpus_.size() - 1;
 }
 
-const NodeKind& Hardware::kind_of(const Node& node, const Pool& pool) {
+const NodeKind& Hardware::kind_of(const Node& node, const Pool& pool, const GpuMarks& marks) {
   NodeKind kind{node.cpu,      node.memory,      {},       link_scores(node.gpus), node.pool,
                 pool.strategy, pool.mix_tenants, node.rdma};
+  kind.quarantined = mask_of(node, marks.quarantined);
+  kind.strained = mask_of(node, marks.strained);
   for (const Gpu& gpu : node.gpus) {
-    kind.gpus.push_back(kind_of(gpu));
+    const GpuMask bit = GpuMask{1} << kind.gpus.size();
+    kind.mig_on |= gpu.mig_mode == MigMode::On ? bit : 0;
+    kind.mig_off |= gpu.mig_mode == MigMode::Off ? bit : 0;
+    kind.gpus.push_back(kind_of(as_usable(gpu, pool)));
   }
   return *nodes_.insert(std::move(kind)).first;
+}
+
+const NodeKind& Hardware::with_strain(const NodeKind& kind, GpuMask strained) {
+  NodeKind twin = kind;
+  twin.strained = strained;
+  return *nodes_.insert(std::move(twin)).first;
 }
 
 }  // namespace stoker::sched

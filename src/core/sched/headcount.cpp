@@ -19,6 +19,9 @@ MilliGpu usable_free(const Space& space, const Shape& shape) {
 
 Gang::Gang(const Entry& entry, const Allowance& allowance)
     : follower(allowance.seeker(*entry.shape, entry.work.tenant)), followers(entry.followers()) {
+  if (entry.home) {
+    follower.positions = entry.home->gpus;
+  }
   if (entry.leader) {
     leader = allowance.seeker(*entry.leader, entry.work.tenant);
   }

@@ -39,17 +39,21 @@ bool NodeLedger::has_room(MilliCpu cpu, Bytes memory) const {
 
 bool NodeLedger::has_room(TenantId tenant, const GpuGrant& grant) const {
   const std::optional<std::size_t> position = position_of(grant);
-  if (!position) {
+  if (!position || std::ranges::count(quarantined, grant.uuid) > 0) {
+    return false;
+  }
+  const Gpu& gpu = node_.gpus[*position];
+  const bool mode_can_change = pool.change_mig_mode && gpu.mig_mode_stuck.empty();
+  if (gpu.mig_mode == (grant.slice ? MigMode::Off : MigMode::On) && !mode_can_change) {
     return false;
   }
   const GpuUse& use = gpus_[*position];
   if (use.holders > 0 && (use.whole || grant.whole || use.slices.empty() == grant.slice.has_value())) {
     return false;
   }
-  const bool is_legal = grant.slice ? can_cut(node_.gpus[*position], use.slices, *grant.slice)
-                                    : use.holders == 0 || mix_tenants || use.tenants.contains(tenant);
-  return is_legal && grant.memory <= node_.gpus[*position].memory - use.memory &&
-         grant.compute <= kWholeGpu - use.compute;
+  const bool is_legal = grant.slice ? can_cut(gpu, use.slices, *grant.slice)
+                                    : use.holders == 0 || pool.mix_tenants || use.tenants.contains(tenant);
+  return is_legal && grant.memory <= gpu.memory - use.memory && grant.compute <= kWholeGpu - use.compute;
 }
 
 bool NodeLedger::has_room(TenantId tenant, const Allocation& allocation) const {

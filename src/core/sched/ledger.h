@@ -6,6 +6,7 @@
 
 #include "core/model/node.h"
 #include "core/model/resources.h"
+#include "core/model/settings.h"
 
 namespace stoker::sched {
 
@@ -39,7 +40,8 @@ class NodeLedger {
   void release(const Allocation& allocation);
 
   bool schedulable = false;
-  bool mix_tenants = false;  // several may have shares of one GPU
+  Pool pool;
+  std::vector<std::string> quarantined;
 
  private:
   std::optional<std::size_t> position_of(const GpuGrant& grant) const;

@@ -14,10 +14,19 @@ std::int64_t times_in(Amount room, Amount each) {
 
 }  // namespace
 
+Occupancy Occupancy::of_sound(const NodeKind& kind) {
+  return {.gpus = std::vector<GpuOccupancy>(kind.gpus.size())};
+}
+
 void Occupancy::clear(const NodeKind& kind) {
   cpu = {};
   memory = {};
   gpus.assign(kind.gpus.size(), {});
+  for (std::size_t position = 0; kind.quarantined != 0 && position < gpus.size(); ++position) {
+    if (has(kind.quarantined, position)) {
+      gpus[position] = {.hold = Hold::Whole, .free = {}};
+    }
+  }
 }
 
 void Occupancy::add(const NodeKind& kind, const Claim& claim) {
@@ -71,7 +80,8 @@ bool Space::takes(const Claim& claim) const {
 int Space::portions_on(std::size_t position, const Seeker& seeker) const {
   const GpuOccupancy& gpu = used.gpus[position];
   const GpuKind gpu_kind = kind.gpus[position];
-  if (gpu.hold == Hold::Whole || std::ranges::count(seeker.barred, gpu_kind) > 0) {
+  if (gpu.hold == Hold::Whole || !has(seeker.positions, position) ||
+      std::ranges::count(seeker.barred, gpu_kind) > 0) {
     return 0;
   }
   const std::vector<Portion>& portions = seeker.shape->portions[gpu_kind];

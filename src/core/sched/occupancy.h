@@ -41,6 +41,7 @@ struct Occupancy {
   Bytes memory;
   std::vector<GpuOccupancy> gpus;
 
+  static Occupancy of_sound(const NodeKind& kind);  // an empty node, as if no GPU were quarantined
   void clear(const NodeKind& kind);
   void add(const NodeKind& kind, const Claim& claim);
   MilliGpu free_gpus() const;
@@ -52,6 +53,7 @@ struct Seeker {
   const Shape* shape = nullptr;
   TenantId tenant;
   std::vector<GpuKind> barred;  // as by its tenant's limits
+  GpuMask positions = kAllGpus;
 };
 
 // A node's room: its hardware and an occupancy, which may be an imagined one.

@@ -50,7 +50,13 @@ class Contest {
 
 std::optional<Layout> place_one(Books& books, const Entry& entry, const Allowance& allowance) {
   const Whereabouts& where = entry.work.where;
-  const Seeker seeker = allowance.seeker(entry.shape_of(0), entry.work.tenant);
+  Seeker seeker = allowance.seeker(entry.shape_of(0), entry.work.tenant);
+  if (entry.home) {
+    seeker.positions = entry.home->gpus;
+    Contest contest(books, entry.work, seeker);
+    contest.enter_alike(std::array{entry.home->node});
+    return std::move(contest).winner();
+  }
   const std::optional<NodeNumber> cheapest = books.index.cheapest(seeker, where);
   if (!cheapest) {
     return std::nullopt;

@@ -17,6 +17,7 @@ struct Placement {
 struct Start {
   WorkId work;
   std::vector<Placement> workers;  // by rank
+  std::optional<WorkId> resumes;   // parked work, whose memory adds to that of the placement
 };
 
 // Why work must stop, from the mildest reason.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/sched/headcount.h"
+#include "core/sched/homecoming.h"
 #include "core/sched/placer.h"
 
 namespace stoker::sched {
@@ -134,20 +135,34 @@ bool Planner::attempt(Line& line) {
   Entry& entry = line.first();
   line.kept_back = false;
   if (!reservations_.is_held_by(line) && books_.queue.is_hopeless(line) &&
-      !FairOrder(books_, now_).is_overdue(line)) {
+      !books_.parked.contains(entry.work.kin) && !FairOrder(books_, now_).is_overdue(line)) {
     books_.queue.block(line, /*for_want_of_room=*/false);
     return false;
   }
   books_.refresh_costs();
   Evictor evictor(books_, entry, now_, round_);
   Backfill backfill(books_, reservations_, line, now_);
-  std::optional<Admission> admission = backfill.admit([&]() -> std::optional<Room> {
+  std::optional<Admission> admission;
+  const auto consider = [&](const std::function<std::optional<Room>()>& search) {
+    if (!admission) {
+      admission = backfill.admit(search);
+    }
+  };
+  // Resuming is worth another's idle replica, but not work that could have gone on.
+  const Homecoming homecoming(books_, entry, now_, round_);
+  if (homecoming.is_possible()) {
+    consider([&] { return homecoming.free_room(); });
+    consider([&] { return homecoming.yielded_room(); });
+  }
+  consider([&]() -> std::optional<Room> {
     std::optional<Layout> layout = place(books_, entry, books_.hard_allowance(entry));
     return layout ? std::optional(Room{std::move(*layout)}) : std::nullopt;
   });
-  if (!admission) {
-    admission = backfill.admit([&] { return evictor.make_room(); });
+  if (homecoming.is_possible()) {
+    consider([&] { return evictor.yielded_room(); });
+    consider([&] { return homecoming.any_room(); });
   }
+  consider([&] { return evictor.make_room(); });
   if (admission) {
     commit(entry, std::move(*admission));
     return true;
@@ -199,6 +214,9 @@ void Planner::start(Entry& entry) {
   }
   books_.change(run, [&] { run.state = RunState::Running; });
   plan_.starts.push_back({entry.work.id, run.placements});
+  if (const Entry* resumed = run.layout.resumes) {
+    plan_.starts.back().resumes = resumed->work.id;
+  }
 }
 
 void Planner::start_held_work() {
@@ -208,7 +226,7 @@ void Planner::start_held_work() {
       start(entry);
       continue;
     }
-    if (entry.run) {
+    if (entry.run || hold->layout.resumes != nullptr) {
       continue;
     }
     // What it waits for may be slow to leave, and other room may have come free since.

@@ -39,6 +39,7 @@ Queue::Key Queue::key_of(const Entry& entry) {
           work.rank.preemptible,
           work.time_limit,
           work.replaces ? work.name : "",
+          work.kin,
           work.where};
 }
 

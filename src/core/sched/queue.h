@@ -66,7 +66,7 @@ class Queue {
     bool operator()(const Line* a, const Line* b) const { return a->order < b->order; }
   };
   using Key = std::tuple<std::uint64_t, std::uint64_t, int, std::int64_t, bool, std::optional<Duration>,
-                         std::string, Whereabouts>;
+                         std::string, WorkId, Whereabouts>;
 
   struct Lines {
     std::map<Key, Line> all;

@@ -276,7 +276,7 @@ bool clear_a_domain(Books& books, Trial& trial, const Entry& entry, const Candid
   std::map<NodeNumber, Victims> by_node;
   for (const Candidate& candidate : candidates.list) {
     for (const Claim& claim : candidate.run->layout.claims) {
-      if (is_open(books.cluster.site(claim.node))) {
+      if (is_open(books.cluster.site(claim.node)) && (!entry.home || entry.home->node == claim.node)) {
         by_node[claim.node].push_back(&candidate);
       }
     }

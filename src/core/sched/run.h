@@ -40,17 +40,21 @@ struct Cost {
   double scarcity = 0;  // of a model that other work insists on
   double price = 0;     // against speed
   double links = 0;     // between its GPUs, short of the best that the node has
+  double state = 0;     // of its GPUs: they are strained, or must change their MIG mode
   double start = 0;     // negative: its data is there
   double near = 0;      // negative: it is beside what it named
 
-  double total() const { return packing + scarcity + price + links + start + near; }
+  double total() const { return packing + scarcity + price + links + state + start + near; }
 };
+
+struct Entry;
 
 // Claims for all the workers of one work, and why these.
 struct Layout {
   std::vector<Claim> claims;  // by rank
   Cost cost;                  // of the first
   std::string domain;         // that holds a whole gang, such as "rack b"
+  Entry* resumes = nullptr;   // until it starts: the parked work whose memory adds to its claim
 };
 
 enum class RunState : std::uint8_t {
@@ -58,8 +62,6 @@ enum class RunState : std::uint8_t {
   Running,
   Leaving,
 };
-
-struct Entry;
 
 // Work that has room.
 struct Run {
@@ -95,6 +97,13 @@ struct Demands {
 
 struct Line;
 
+// Where alone parked work can resume.
+struct Home {
+  const Entry* parked = nullptr;
+  NodeNumber node = 0;
+  GpuMask gpus = 0;
+};
+
 // All that the scheduler knows of one work. Work that is being moved has both a run and a hold.
 struct Entry {
   Work work;
@@ -108,6 +117,11 @@ struct Entry {
   Line* line = nullptr;  // while it waits with no hold
   std::unique_ptr<Run> hold;
   std::unique_ptr<Run> run;
+
+  bool parked = false;
+  std::vector<std::string> return_to;  // the GPUs on which it could resume, the best first
+  Entry* resumed_by = nullptr;         // which has room to resume it in
+  std::optional<Home> home;            // only while a Homecoming searches
 
   const Shape& shape_of(std::size_t rank) const { return rank == 0 && leader ? *leader : *shape; }
   int followers() const { return leader ? work.workers - 1 : work.workers; }

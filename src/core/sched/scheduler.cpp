@@ -42,7 +42,40 @@ struct Scheduler::Parts {
     }
   }
 
+  // Whoever holds room to resume it in must look again.
+  void call_off_resuming(const Entry& parked) {
+    if (parked.resumed_by != nullptr) {
+      wait_again(*parked.resumed_by);
+    }
+  }
+
+  void reallocate(Run& run, const Allocation& allocation, auto also) {
+    books.withdraw(run);
+    run.placements.front().allocation = allocation;
+    also();
+    enter_placed(run);
+    planner.wake();
+  }
+
+  // Room was held on the promise that leaving work would free its memory, and some has kept it.
+  void drop_holds_without_memory(NodeNumber node) {
+    const Site& site = books.cluster.site(node);
+    Bytes staying;
+    Runs holds;
+    for (const Occupant& occupant : site.occupants) {
+      staying += occupant.run->state == RunState::Leaving ? Bytes{} : occupant.claim().memory;
+      if (occupant.run->state == RunState::Held) {
+        holds.insert(occupant.run);
+      }
+    }
+    for (Run* hold :
+         staying > site.node.memory ? std::vector(holds.begin(), holds.end()) : std::vector<Run*>()) {
+      wait_again(*hold->entry);
+    }
+  }
+
   void end_run(Entry& entry) {
+    call_off_resuming(entry);
     if (entry.run) {
       books.withdraw(*entry.run);
       entry.run.reset();
@@ -50,7 +83,7 @@ struct Scheduler::Parts {
     }
   }
 
-  void set_node(const Node& node, bool schedulable) {
+  void set_node(const Node& node, bool schedulable, const GpuMarks& marks) {
     Runs runs;
     if (const std::optional<NodeNumber> number = books.cluster.find(node.id)) {
       for (const Occupant& occupant : books.cluster.site(*number).occupants) {
@@ -68,7 +101,8 @@ struct Scheduler::Parts {
     }
     const std::size_t kinds = books.cluster.hardware().gpu_kinds().size();
     const auto pool = books.settings.pools.find(node.pool);
-    books.cluster.set_node(node, schedulable, pool == books.settings.pools.end() ? Pool{} : pool->second);
+    books.cluster.set_node(node, schedulable, pool == books.settings.pools.end() ? Pool{} : pool->second,
+                           marks);
     if (books.cluster.hardware().gpu_kinds().size() > kinds) {
       books.shapes.hardware_changed();
       for (auto& [id, account] : books.accounts) {
@@ -113,14 +147,19 @@ void Scheduler::set_settings(SchedulerSettings settings) {
   books.settings = std::move(settings);
   for (NodeNumber node = 0; pools_changed && node < books.cluster.sites().size(); ++node) {
     const Site& site = books.cluster.site(node);
-    parts_->set_node(Node(site.node), site.schedulable);
+    parts_->set_node(Node(site.node), site.schedulable, GpuMarks(site.marks));
   }
   books.costs.surroundings_changed();
   parts_->rules_changed();
 }
 
-void Scheduler::set_node(const Node& node, bool schedulable) {
-  parts_->set_node(node, schedulable);
+void Scheduler::set_node(const Node& node, bool schedulable, const GpuMarks& marks) {
+  parts_->set_node(node, schedulable, marks);
+}
+
+void Scheduler::set_strained(NodeId node, std::vector<std::string> gpus) {
+  Cluster& cluster = parts_->books.cluster;
+  cluster.set_strained(cluster.find(node).value(), std::move(gpus));
 }
 
 void Scheduler::set_data(NodeId node, const std::string& key, Duration saved) {
@@ -209,9 +248,46 @@ void Scheduler::set_idle(WorkId work, std::optional<Time> since) {
 void Scheduler::leaving(WorkId work) {
   Entry& entry = parts_->books.entries.at(work);
   if (entry.run && entry.run->state == RunState::Running) {
+    parts_->call_off_resuming(entry);
     parts_->books.change(*entry.run, [&] { entry.run->state = RunState::Leaving; });
     parts_->planner.wake();
   }
+}
+
+void Scheduler::reallocate(WorkId work, const Allocation& allocation) {
+  parts_->reallocate(*parts_->books.entries.at(work).run, allocation, [] {});
+}
+
+void Scheduler::park(WorkId work, const Allocation& allocation, std::vector<std::string> gpus, Time since) {
+  Entry& entry = parts_->books.entries.at(work);
+  Run& run = *entry.run;
+  parts_->call_off_resuming(entry);
+  parts_->reallocate(run, allocation, [&] {
+    entry.parked = true;
+    entry.return_to = std::move(gpus);
+    run.serial = ++parts_->books.serial;
+    run.state = RunState::Running;
+    run.idle_since = since;
+    run.passed.clear();
+  });
+  parts_->drop_holds_without_memory(run.layout.claims.front().node);
+}
+
+void Scheduler::resume(WorkId started, const Allocation& allocation) {
+  Books& books = parts_->books;
+  Entry& stand_in = books.entries.at(started);
+  Run& run = *stand_in.run;
+  Entry& resumed = *std::exchange(run.layout.resumes, nullptr);
+  books.withdraw(*resumed.run);
+  parts_->reallocate(run, allocation, [&] {
+    run.entry = &resumed;
+    resumed.run = std::move(stand_in.run);
+    resumed.work.rank = stand_in.work.rank;
+    resumed.work.submitted = stand_in.work.submitted;
+    resumed.parked = false;
+    resumed.resumed_by = nullptr;
+  });
+  books.entries.erase(started);
 }
 
 void Scheduler::worker_gone(WorkId work, int rank) {

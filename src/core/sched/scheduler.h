@@ -8,6 +8,7 @@
 #include "core/model/settings.h"
 #include "core/model/tenant.h"
 #include "core/sched/explanation.h"
+#include "core/sched/gpu_marks.h"
 #include "core/sched/plan.h"
 
 namespace stoker::sched {
@@ -35,7 +36,8 @@ class Scheduler {
   void set_settings(SchedulerSettings settings);
 
   // Adds or changes it. Work on a node that is not schedulable keeps its allocation, and is not evicted.
-  void set_node(const Node& node, bool schedulable);
+  void set_node(const Node& node, bool schedulable, const GpuMarks& marks = {});
+  void set_strained(NodeId node, std::vector<std::string> gpus);  // which is cheap
 
   // The node has what `Work::data` calls `key`, and that takes `saved` off a start. Zero: it no longer has.
   void set_data(NodeId node, const std::string& key, Duration saved);
@@ -61,6 +63,15 @@ class Scheduler {
   // It is on its way out for a reason of its own, so others may wait for its room. May be repeated, and after
   // an eviction.
   void leaving(WorkId work);
+
+  // Work of one worker holds something else on its node from now on. There must be room for it.
+  void reallocate(WorkId work, const Allocation& allocation);
+
+  // It stays after all, idle, and holds only memory. Its kin may resume it, on any of `gpus` if it needs one.
+  void park(WorkId work, const Allocation& allocation, std::vector<std::string> gpus, Time since);
+
+  // Must follow a start that `resumes`. The parked work takes over that run, and `started` is no more.
+  void resume(WorkId started, const Allocation& allocation);
 
   // One worker of running or leaving work is gone, and its allocation is free.
   void worker_gone(WorkId work, int rank);

@@ -36,6 +36,7 @@ struct Work {
   std::vector<std::string> data;  // what makes it start sooner on a node that has it; see Scheduler::set_data
   bool restarts = false;          // it waits again after an eviction, so it can be moved
   bool replaces = false;  // a new revision's first replica: as a last resort, others of its name make way
+  WorkId kin;             // parked work that has the same can be resumed in its place
 };
 
 }  // namespace stoker::sched

@@ -84,7 +84,7 @@ class Opener {
       gpu.uuid = fmt::format("{}/{}", node.id.value, gpu.index);
     }
     // Tenants may have met on a GPU before their pool's setting changed.
-    ledgers_.emplace(node.name, node).first->second.mix_tenants = true;
+    ledgers_.emplace(node.name, node).first->second.pool.mix_tenants = true;
     opening_.stored.nodes.push_back(std::move(node));
   }
 

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/control/state.h"
+
+// A replica's rest: it is drained, parks, and later resumes or is stopped.
+namespace stoker::control {
+
+constexpr Duration kLongestParked = 24h;
+
+// Why a replica of this spec cannot be parked wherever it is, or on this node. Empty if it can.
+std::string why_spec_cannot_park(const EndpointSpec& spec);
+std::string why_node_cannot_park(const Node& node, const GpuRequest& request);
+
+// Winds down a replica that nothing needs for now: into parking if it can be, and else to its end.
+void put_aside(Step step, EndpointControl& control, Replica& replica);
+
+// Parks the replicas that are drained and have room, and stops those that have been parked for too long.
+// Returns when to look again.
+std::optional<Time> review_parking(Step step, EndpointControl& control);
+
+// Replicas that will soon be parked, so that a call had better wait for them.
+int count_parking(const State& state, const EndpointControl& control, RevisionId revision);
+
+void became_parked(Step step, EndpointControl& control, Replica& replica, Bytes memory);
+
+// For the applier alone, which has checked that there is room.
+void resume_replica(Step step, ReplicaId wanted, ReplicaId parked, const sched::Placement& placement);
+
+void became_awake(Step step, Replica& replica);
+void parking_failed(Step step, EndpointControl& control, const Replica& replica, const Exit& exit);
+
+// Gives the latest order to park or resume again, if it is not known to be done.
+void repeat_parking_order(Step step, const Replica& replica);
+
+// Tells the scheduler that it is parked, and where it could resume.
+void offer_parked(State& state, const Replica& replica);
+
+}  // namespace stoker::control
