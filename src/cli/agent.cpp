@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/settings.h"
 #include "cli/startup.h"
+#include "platform/os/clock.h"
 #include "platform/os/log.h"
 #include "platform/os/tcp.h"
 #include "roles/agent/membership.h"
@@ -74,31 +75,29 @@ class AgentRole {
     TRY(agent_->start(servers, credential, Agent::Calls::Relayed));
     log::info("node {} at {} has {}", node.name, node.address, describe_gpus(agent_->node()));
     loop_.run();
-    if (shutdown_.stops_replicas()) {
-      TRY(agent_->remove_sandboxes());
-      log::if_failed(
-          agent_->take_leave().context("the server will learn that the replicas are gone at the next start"));
-    }
-    return {};
+    return shutdown_.stops_replicas() ? agent_->take_leave() : Result<>();
   }
 
  private:
   void shut_down(int signal) {
-    if (!shutdown_.note(signal)) {
+    const Shutdown::Step step = shutdown_.note(signal, now());
+    if (step == Shutdown::Step::None) {
       return;
     }
-    if (agent_) {
-      agent_->withdraw(shutdown_.time_for_calls(), [this] { calls_are_over(); });
-    } else {
+    if (!agent_ || step == Shutdown::Step::CutShort) {
       loop_.stop();
-    }
-  }
-
-  void calls_are_over() {
-    if (shutdown_.stops_replicas()) {
-      agent_->stop_replicas(kReplicasStop, [this] { loop_.stop(); });
+    } else if (shutdown_.stops_replicas()) {
+      const Duration grace = agent_->longest_grace();
+      Shutdown::tell_of_wait(grace, "kills them");
+      agent_->give_notice(shutdown_.time_for_calls(), [this, grace] {
+        agent_->stop_replicas(time_to_exit(grace), [this] { loop_.stop(); });
+      });
     } else {
-      loop_.stop();
+      agent_->withdraw(shutdown_.time_for_calls(), [this] {
+        if (!shutdown_.stops_replicas()) {
+          loop_.stop();
+        }
+      });
     }
   }
 

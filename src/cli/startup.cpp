@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "base/unit_text.h"
 #include "core/model/name.h"
 #include "platform/os/log.h"
 #include "platform/os/process.h"
@@ -19,6 +20,9 @@ namespace {
 
 constexpr Duration kDrainOnTerminate = 10min;
 constexpr Duration kDrainOnInterrupt = 2s;
+constexpr Duration kReplicasStop = 15s;
+constexpr Duration kBeyondGrace = 10s;  // for a killed worker to go, and its last lines to be stored
+constexpr Duration kEchoWindow = 1s;  // sudo and make each pass a Ctrl-C on, so a quick repeat means nothing
 constexpr std::size_t kMaxNodeLabels = 64;
 constexpr std::size_t kMaxLabelValue = 256;
 
@@ -111,21 +115,40 @@ std::string describe_gpus(const Node& node) {
   return models.empty() ? "no GPUs" : fmt::format("GPUs: {}", fmt::join(models, ", "));
 }
 
-bool Shutdown::note(int signal) {
-  // sudo and make each pass a Ctrl-C on, so a repeat means nothing. Only Ctrl-C after SIGTERM changes course.
-  const bool interrupt = signal == SIGINT;
-  if (stops_replicas_ || (std::exchange(begun_, true) && !interrupt)) {
-    return false;
+Duration time_to_exit(Duration longest_grace) {
+  return std::max(kReplicasStop, longest_grace + kBeyondGrace);
+}
+
+Shutdown::Step Shutdown::note(int signal, Time now) {
+  if (signal != SIGINT) {
+    if (std::exchange(begun_, true)) {
+      return Step::None;
+    }
+    log::info("stopping once the calls in flight are over; replicas run on for the next start");
+    return Step::Drain;
   }
-  stops_replicas_ = interrupt;
-  log::info("{}", interrupt
-                      ? "stopping, and stopping every replica"
-                      : "stopping once the calls in flight are over; replicas run on for the next start");
-  return true;
+  if (!interrupted_) {
+    begun_ = true;
+    interrupted_ = now;
+    log::info("stopping, and stopping every replica");
+    return Step::Drain;
+  }
+  if (now - *interrupted_ < kEchoWindow) {
+    return Step::None;
+  }
+  log::info("stopping at once");
+  return Step::CutShort;
+}
+
+void Shutdown::tell_of_wait(Duration longest_grace, std::string_view what_ctrl_c_does) {
+  if (longest_grace > Duration::zero()) {
+    log::info("waiting up to {}, the longest grace, for workers to exit; Ctrl-C again {}",
+              to_text(longest_grace), what_ctrl_c_does);
+  }
 }
 
 Duration Shutdown::time_for_calls() const {
-  return stops_replicas_ ? kDrainOnInterrupt : kDrainOnTerminate;
+  return stops_replicas() ? kDrainOnInterrupt : kDrainOnTerminate;
 }
 
 }  // namespace stoker

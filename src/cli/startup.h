@@ -9,8 +9,6 @@
 // How `up`, `server` and `agent` alike begin and end.
 namespace stoker {
 
-constexpr Duration kReplicasStop = 15s;  // for replicas to exit after Ctrl-C
-
 // A data folder, held for as long as this lasts. One server and one agent may share a folder.
 struct DataFolder {
   enum class User : std::uint8_t { Server, Agent, Both };
@@ -30,19 +28,31 @@ std::string host_of(std::string_view url);
 
 std::string describe_gpus(const Node& node);
 
+// How long to wait for replicas and workers that were told to exit. Their keepers kill them before that.
+Duration time_to_exit(Duration longest_grace);
+
 // What the signals so far ask for.
 class Shutdown {
  public:
-  // Says whether the signal changes anything, and logs it if so.
-  bool note(int signal);
+  enum class Step : std::uint8_t {
+    None,
+    Drain,  // finish the calls, and then stop the replicas if `stops_replicas`
+    CutShort,
+  };
+
+  // Says what the signal changes, and logs that.
+  Step note(int signal, Time now);
+
+  // Logs the wait for workers, if there is one.
+  static void tell_of_wait(Duration longest_grace, std::string_view what_ctrl_c_does);
 
   bool begun() const { return begun_; }
-  bool stops_replicas() const { return stops_replicas_; }
+  bool stops_replicas() const { return interrupted_.has_value(); }
   Duration time_for_calls() const;
 
  private:
   bool begun_ = false;
-  bool stops_replicas_ = false;
+  std::optional<Time> interrupted_;
 };
 
 }  // namespace stoker

@@ -5,6 +5,7 @@
 
 #include "cli/startup.h"
 #include "platform/http/listener.h"
+#include "platform/os/clock.h"
 #include "platform/os/log.h"
 #include "platform/os/tcp.h"
 #include "platform/sandbox/subnet.h"
@@ -16,6 +17,9 @@
 
 namespace stoker {
 namespace {
+
+constexpr Duration kStopReview = 1s;
+constexpr Duration kLongestStop = 2h;  // longer than any grace
 
 bool is_every_address(std::string_view listen) {
   return listen.starts_with("0.0.0.0:") || listen.starts_with("[::]:");
@@ -127,7 +131,10 @@ class Roles {
   }
 
   void shut_down(int signal) {
-    if (shutdown_.note(signal)) {
+    const Shutdown::Step step = shutdown_.note(signal, now());
+    if (step == Shutdown::Step::CutShort) {
+      server_loop_.stop();
+    } else if (step == Shutdown::Step::Drain) {
       gateway_loop_.post([this, deadline = shutdown_.time_for_calls()] {
         gateway_->drain(deadline, [this] { server_loop_.post([this] { calls_are_over(); }); });
       });
@@ -135,11 +142,24 @@ class Roles {
   }
 
   void calls_are_over() {
-    if (shutdown_.stops_replicas()) {
-      server_->stop_replicas(kReplicasStop, [this] { server_loop_.stop(); });
-    } else {
+    if (!shutdown_.stops_replicas()) {
       server_loop_.stop();
+      return;
     }
+    Shutdown::tell_of_wait(server_->longest_grace(),
+                           agent_ ? "kills those on this machine" : "leaves them to their nodes");
+    server_->stop_replicas(kLongestStop, [this] { server_loop_.stop(); });
+    review_stop(now());
+  }
+
+  // A node that is not connected reports no exit, so the wait follows the grace of what can still be heard.
+  void review_stop(Time began) {
+    if (now() - began >= time_to_exit(server_->longest_grace())) {
+      log::warning("some replicas have not been reported gone; their nodes will say at the next start");
+      server_loop_.stop();
+      return;
+    }
+    stop_review_.after(kStopReview, [this, began] { review_stop(began); });
   }
 
   EventLoop server_loop_;
@@ -150,6 +170,7 @@ class Roles {
   std::unique_ptr<Gateway> gateway_;
   std::unique_ptr<Server> server_;
   Shutdown shutdown_;
+  Timer stop_review_{server_loop_};
 };
 
 }  // namespace

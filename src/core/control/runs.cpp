@@ -305,6 +305,16 @@ void interrupt_every_run(Step step) {
   }
 }
 
+void interrupt_runs_on(Step step, NodeId node) {
+  State& state = step.state;
+  const std::string reason = fmt::format("node {} was stopped", state.cluster.at(node).node().name);
+  for (const ReplicaId id : state.contents.at(node).replicas) {
+    if (const auto worker = state.workers.find(id); worker != state.workers.end()) {
+      stop_run(step, state.jobs.at(worker->second.job), RunOutcome::Interrupted, reason);
+    }
+  }
+}
+
 void worker_reported(Step step, const ReplicaStatus& status) {
   const WorkerPlace place = step.state.workers.at(status.replica);
   JobControl& control = step.state.jobs.at(place.job);

@@ -25,6 +25,9 @@ void interrupt_run(Step step, JobControl& control, std::string reason);
 void time_out(Step step, JobControl& control);
 void interrupt_every_run(Step step);
 
+// For a node that is about to stop its workers, so that their peers have the same time to save their work.
+void interrupt_runs_on(Step step, NodeId node);
+
 // Of a worker that has not ended, from its own node.
 void worker_reported(Step step, const ReplicaStatus& status);
 

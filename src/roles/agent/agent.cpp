@@ -1,7 +1,6 @@
 #include "roles/agent/agent.h"
 
 #include <algorithm>
-#include <set>
 #include <thread>
 
 #include "platform/http/client.h"
@@ -11,6 +10,7 @@
 #include "roles/agent/relay.h"
 #include "roles/agent/sandbox_setup.h"
 #include "roles/agent/sandboxes.h"
+#include "roles/agent/unreported.h"
 
 namespace stoker {
 namespace {
@@ -28,6 +28,17 @@ Result<> remove_build_drafts(const Machine& machine) {
       TRY(remove_tree(workshop_folder(machine, config->tenant) / name));
     }
   }
+  return {};
+}
+
+// It blocks.
+Result<> post(const ServerAccess& server, std::string_view path, const AgentHello& hello) {
+  const std::string body = to_json(FromAgent(hello));
+  TRY(http::Client(server.credential())
+          .fetch({.method = "POST",
+                  .url = server.url() + std::string(path),
+                  .body = body,
+                  .timeout = kLeaveTimeout}));
   return {};
 }
 
@@ -57,21 +68,121 @@ struct Agent::State {
   std::optional<ServerAccess> access;
   std::optional<ServerLink> server;
   std::optional<RelayThread> relay;
-  std::set<ReplicaId> cut_short;  // by `stop_replicas`
+  Unreported unreported{machine.folder / "unreported.jsonl"};
+  bool adopted = false;
+  bool leaving = false;
   Timer stop_deadline{loop};
   Task when_stopped;
   std::optional<WorkerPool> workers{kWorkerThreads};  // last, so that its threads end first
 
-  void report(const FromAgent& message) {
-    server->send(message);
-    if (when_stopped && std::holds_alternative<ReplicaStatus>(message)) {
-      loop.post([this] { finish_stopping_if_done(); });
+  // Neither the replica's success nor its fault.
+  Exit cut_short() const {
+    return {ExitKind::Lost, {}, fmt::format("node {} was stopped", machine.node.name), now()};
+  }
+
+  ReplicaStatus as_told(ReplicaStatus status) const {
+    if (leaving && status.exit && status.exit->kind == ExitKind::Stopped) {
+      status.exit = cut_short();
     }
+    return status;
+  }
+
+  AgentHello hello() const {
+    AgentHello hello = sandboxes->hello();
+    std::map<ReplicaId, ReplicaStatus> without_keeper = unreported.exits();
+    for (ReplicaStatus& status : hello.replicas) {
+      without_keeper.erase(status.replica);
+      status = as_told(std::move(status));
+    }
+    for (auto& [replica, status] : without_keeper) {
+      hello.replicas.push_back(std::move(status));
+    }
+    return hello;
+  }
+
+  void report(const FromAgent& message) {
+    const auto* batch = std::get_if<LogBatch>(&message);
+    if (const auto* status = std::get_if<ReplicaStatus>(&message)) {
+      server->send(as_told(*status));
+      if (when_stopped) {
+        loop.post([this] { finish_stopping_if_done(); });
+      }
+    } else if (batch != nullptr && leaving && !server->is_connected()) {
+      take_over(*batch);
+    } else {
+      server->send(message);
+    }
+  }
+
+  // A keeper reports no worker's exit until its lines are stored, and is about to be removed.
+  void take_over(const LogBatch& batch) {
+    if (!batch.lines.empty()) {
+      unreported.add(batch);
+      loop.post([this, stored = LogsStored{batch.sandbox, batch.lines.back().number}] {
+        sandboxes->handle(stored);
+      });
+    }
+  }
+
+  void obey(const ToAgent& message) {
+    if (const auto* stored = std::get_if<LogsStored>(&message)) {
+      unreported.confirm(*stored);
+    } else if (const auto* forget = std::get_if<ForgetReplica>(&message)) {
+      unreported.confirm(forget->replica);
+    }
+    std::visit([&](const auto& command) { sandboxes->handle(command); }, message);
+    // The server may have sent a start before it had the node's notice.
+    if (when_stopped &&
+        (std::holds_alternative<StartReplica>(message) || std::holds_alternative<StartWorker>(message))) {
+      stop_all();
+    }
+  }
+
+  void link_changed(bool connected) {
+    if (relay) {
+      relay->post([open = connected && !leaving](Relay& calls) { calls.set_open(open); });
+    }
+    if (!connected) {
+      return;
+    }
+    if (relay) {
+      log::info("connected to {}", access->url());
+    }
+    for (const Unreported::Lines& lines : unreported.logs()) {
+      server->send(lines.batch);
+    }
+    if (leaving) {
+      send_notice([] {});
+    }
+  }
+
+  void send_notice(Task done) {
+    workers->run(
+        loop, [to = *access, held = hello()] { return post(to, "/v1/agent/notice", held); },
+        [done = std::move(done)](const Result<>& sent) mutable {
+          if (!sent) {
+            log::warning("the server does not know yet that this node is stopping: {}", sent.error().message);
+          }
+          done();
+        });
+  }
+
+  void drain_calls(Duration deadline, Task done) {
+    relay->post([this, deadline, done = std::move(done)](Relay& calls) mutable {
+      calls.drain(deadline, [this, done = std::move(done)]() mutable { loop.post(std::move(done)); });
+    });
+  }
+
+  void stop_all() {
+    for (const ReplicaStatus& status : sandboxes->hello().replicas) {
+      sandboxes->handle(StopReplica{status.replica});
+    }
+    finish_stopping_if_done();
   }
 
   void finish_stopping_if_done() {
     const auto has_ended = [](const ReplicaStatus& status) { return status.exit.has_value(); };
-    if (when_stopped && std::ranges::all_of(sandboxes->hello().replicas, has_ended)) {
+    if (when_stopped && adopted && std::ranges::all_of(sandboxes->hello().replicas, has_ended)) {
       stop_deadline.cancel();
       std::exchange(when_stopped, nullptr)();
     }
@@ -100,60 +211,88 @@ Result<> Agent::start(std::vector<std::string> server_urls, const std::string& c
     };
     state.relay.emplace(Relay::Wiring{dial, std::bind_front(&ReplicaDirectory::connect, &state.directory)});
   }
-  const auto on_change = [&state](bool connected) {
-    if (state.relay) {
-      state.relay->post([connected](Relay& relay) { relay.set_open(connected); });
-    }
-    if (state.relay && connected) {
-      log::info("connected to {}", state.access->url());
-    }
-  };
-  const auto on_message = [&state](ToAgent& message) {
-    std::visit([&](const auto& command) { state.sandboxes->handle(command); }, message);
-  };
   state.server.emplace(
       state.loop, *state.workers, access,
-      ServerLink::Handlers{[&state] { return state.sandboxes->hello(); }, on_message, on_change});
+      ServerLink::Handlers{std::bind_front(&State::hello, &state), std::bind_front(&State::obey, &state),
+                           std::bind_front(&State::link_changed, &state)});
   state.sandboxes.emplace(KeeperLink::Services{state.loop, *state.workers, state.machine}, access,
                           state.directory, [&state](const FromAgent& message) { state.report(message); });
-  return state.sandboxes->adopt([&state] { state.server->dial(); });
+  return state.sandboxes->adopt([&state] {
+    state.adopted = true;
+    state.server->dial();
+    if (state.when_stopped) {
+      state.loop.post([&state] { state.stop_all(); });
+    }
+  });
 }
 
 void Agent::withdraw(Duration deadline, Task done) {
   state_->server->hang_up();
-  state_->relay->post([&loop = state_->loop, deadline, done = std::move(done)](Relay& relay) mutable {
-    relay.drain(deadline, [&loop, done = std::move(done)]() mutable { loop.post(std::move(done)); });
-  });
+  state_->drain_calls(deadline, std::move(done));
+}
+
+void Agent::give_notice(Duration deadline, Task done) {
+  State& state = *state_;
+  state.leaving = true;
+  state.server->stay_for_logs();
+  for (const auto& [sandbox, batch] : state.server->take_held_logs()) {
+    state.take_over(batch);
+  }
+  if (!state.server->is_connected()) {
+    state.drain_calls(deadline, std::move(done));
+    return;
+  }
+  // In this order, so that no call is sent to a relay that has closed.
+  state.send_notice(
+      [&state, deadline, done = std::move(done)]() mutable { state.drain_calls(deadline, std::move(done)); });
+}
+
+Duration Agent::longest_grace() const {
+  const Machine& machine = state_->machine;
+  Duration longest{};
+  for (const std::string& name : list_folder(machine.sandboxes()).value_or(std::vector<std::string>())) {
+    const SandboxId id = SandboxId::parse(name).value_or(SandboxId{});
+    if (const Result<SandboxConfig> config = machine.sandbox_folder(id).read_config()) {
+      longest = std::max(longest, config->grace);
+    }
+  }
+  return longest;
 }
 
 void Agent::stop_replicas(Duration deadline, Task done) {
   State& state = *state_;
   state.when_stopped = std::move(done);
   state.stop_deadline.after(deadline, [&state] { std::exchange(state.when_stopped, nullptr)(); });
-  for (const ReplicaStatus& status : state.sandboxes->hello().replicas) {
-    if (!status.exit) {
-      state.cut_short.insert(status.replica);
-      state.sandboxes->handle(StopReplica{status.replica});
-    }
-  }
-  state.finish_stopping_if_done();
+  state.stop_all();
 }
 
-Result<> Agent::take_leave() const {
-  AgentHello last = state_->sandboxes->hello();
+Result<> Agent::take_leave() {
+  State& state = *state_;
+  AgentHello last = state.hello();
   for (ReplicaStatus& status : last.replicas) {
-    // However it exited, that was neither its success nor its fault.
-    if (!status.exit || state_->cut_short.contains(status.replica)) {
-      status.exit = Exit{ExitKind::Lost, {}, fmt::format("node {} was stopped", last.node.name), now()};
-    }
+    status.exit = status.exit.value_or(state.cut_short());
+    state.unreported.add(status);
   }
-  const std::string body = to_json(FromAgent(std::move(last)));
-  const ServerAccess& access = *state_->access;
-  TRY(http::Client(access.credential())
-          .fetch({.method = "POST",
-                  .url = access.url() + "/v1/agent/leave",
-                  .body = body,
-                  .timeout = kLeaveTimeout}));
+  // First, since the keepers have the only other copy.
+  const Result<> saved = state.unreported.save();
+  TRY(remove_sandboxes());
+  const Result<> told = post(*state.access, "/v1/agent/leave", last);
+  if (told) {
+    for (const ReplicaStatus& status : last.replicas) {
+      state.unreported.confirm(status.replica);
+    }
+  } else if (!saved) {
+    return fail(saved.error().code,
+                "the server is away, and how this node's workers ended could not be kept for it: {}. Their "
+                "jobs will run again, even those that succeeded; stop that with `stoker job cancel`",
+                saved.error().message);
+  }
+  if (!state.unreported.empty()) {
+    log::warning(
+        "the server does not have all of this node's last exits and output{}. They are kept: start "
+        "this agent again to deliver them",
+        told ? "" : fmt::format(" ({})", told.error().message));
+  }
   return {};
 }
 

@@ -32,7 +32,14 @@ class Agent {
   // else at the deadline. A repeat replaces both.
   void withdraw(Duration deadline, Task done);
 
-  // After `withdraw`. Asks every replica to exit, and runs `done` once they have, or else at the deadline.
+  // As `withdraw`, for a node whose replicas are to stop. It stays in touch for their logs and exits, and has
+  // the server stop its gangs' workers on other nodes too.
+  void give_notice(Duration deadline, Task done);
+
+  // Of its workers; zero if it has none.
+  Duration longest_grace() const;
+
+  // After `give_notice`. Asks every replica to exit, and runs `done` once they have, or else at the deadline.
   void stop_replicas(Duration deadline, Task done);
 
   // A non-blocking socket to a ready replica. Safe from any thread.
@@ -43,8 +50,9 @@ class Agent {
   Result<> remove_sandboxes();
   Result<> release_machine();
 
-  // After `stop_replicas` and `remove_sandboxes`, tells the server that the replicas are gone. It blocks.
-  Result<> take_leave() const;
+  // After `give_notice`, when the loop has stopped. Ends every sandbox, and tells the server how the replicas
+  // ended, or else leaves that for the next agent to tell. It blocks.
+  Result<> take_leave();
 
  private:
   struct State;

@@ -59,10 +59,14 @@ ServerLink::ServerLink(EventLoop& loop, WorkerPool& workers, ServerAccess server
       retry_(loop) {}
 
 void ServerLink::dial() {
+  if (stream_ || std::exchange(dialling_, true)) {
+    return;
+  }
   const auto upgrade = [server = server_] {
     return server.find_and_upgrade("/v1/agent/stream", kAgentProtocol);
   };
   workers_.run(loop_, upgrade, [this](Result<Fd> socket) {
+    dialling_ = false;
     if (hung_up_) {
       return;
     }
@@ -88,16 +92,24 @@ void ServerLink::connected(Fd socket) {
   stream_.emplace(loop_, std::move(socket),
                   LineStream::Handlers{std::bind_front(&ServerLink::receive, this), on_closed});
   handlers_.on_change(true);
-  for (auto& [sandbox, batch] : std::exchange(held_logs_, {})) {
+  for (auto& [sandbox, batch] : take_held_logs()) {
     send(std::move(batch));
   }
-  send(handlers_.hello());
+  if (says_hello_) {
+    send(handlers_.hello());
+  }
 }
 
 void ServerLink::hang_up() {
   hung_up_ = true;
   retry_.cancel();
   stream_.reset();
+}
+
+void ServerLink::stay_for_logs() {
+  says_hello_ = false;
+  hung_up_ = false;
+  dial();
 }
 
 void ServerLink::dial_later(const std::string& cause) {

@@ -59,7 +59,14 @@ class ServerLink {
   ServerLink(EventLoop& loop, WorkerPool& workers, ServerAccess server, Handlers handlers);
 
   void dial();
-  void hang_up();  // for good
+  void hang_up();
+
+  // Keeps or dials a connection, but says no further hello, which would bring the node new work. The server
+  // takes only logs on a connection that has had none.
+  void stay_for_logs();
+
+  bool is_connected() const { return stream_.has_value(); }
+  std::map<SandboxId, LogBatch> take_held_logs() { return std::exchange(held_logs_, {}); }
 
   // Without a connection a status is lost, and the next hello makes up for it. Each sandbox's first batch of
   // lines is held, to go ahead of the exits that it explains; its keeper sends the rest again.
@@ -78,7 +85,9 @@ class ServerLink {
   std::map<SandboxId, LogBatch> held_logs_;
   Timer retry_;
   BackOff back_off_;
+  bool dialling_ = false;
   bool hung_up_ = false;
+  bool says_hello_ = true;
 };
 
 }  // namespace stoker

@@ -1,4 +1,7 @@
 #include "core/control/jobs.h"
+#include "core/control/nodes.h"
+#include "core/control/replicas.h"
+#include "core/control/runs.h"
 #include "platform/store/job_store.h"
 #include "protocol/spec_json.h"
 #include "roles/server/api.h"
@@ -96,20 +99,25 @@ Result<> get_job(Exchange& exchange) {
 
 using Wish = Result<> (*)(control::Step, TenantId, JobId);
 
-// Answers once the job is no longer stopping.
+// Answers once the job is no longer stopping. Given a `wait`, it answers after that with the job as it is.
 Result<> change_job(Exchange& exchange, Wish wish) {
   Services& services = exchange.services;
   const Job job = TRY(job_in_path(exchange));
+  const bool has_wait = exchange.request.parameter("wait").has_value();
+  const Duration wait = has_wait ? TRY(wait_parameter(exchange.request))
+                                 : std::min(job.spec->grace + kStopMargin, kMaxStopWait);
   if (!is_final(job.state)) {
     TRY(services.control.request([&](control::Step step) { return wish(step, job.tenant, job.id); }));
   } else if (job.state != JobState::Cancelled || wish != control::cancel) {
     return fail(ErrorCode::Conflict, "{} has already ended, and is {}; submit it again to run it",
                 name_of(job), enum_name(job.state));
   }
-  const auto check = [&services, tenant = job.tenant, id = job.id, wish](bool time_is_up) -> Waiters::Answer {
+  const auto check = [&services, tenant = job.tenant, id = job.id, wish,
+                      has_wait](bool time_is_up) -> Waiters::Answer {
     const control::State& state = services.control.state();
     const Job* live = control::find_job(state, tenant, id);
-    if (live == nullptr || live->state != JobState::Stopping || wish == control::resume) {
+    if (live == nullptr || live->state != JobState::Stopping || wish == control::resume ||
+        (time_is_up && has_wait)) {
       return TRY(describe_job(services, tenant, id));
     }
     if (time_is_up) {
@@ -118,8 +126,7 @@ Result<> change_job(Exchange& exchange, Wish wish) {
     }
     return std::nullopt;
   };
-  services.waiters.add(as_owner(job.id), exchange.responder,
-                       std::min(job.spec->grace + kStopMargin, kMaxStopWait), check);
+  services.waiters.add(as_owner(job.id), exchange.responder, wait, check);
   return {};
 }
 
@@ -152,6 +159,29 @@ Result<> get_why(Exchange& exchange) {
   return {};
 }
 
+// The node is about to stop its replicas. It gets no more calls or work, while its stream stays open for
+// their last lines and exits.
+Result<> take_notice(Exchange& exchange) {
+  const FromAgent message = TRY(exchange.body<FromAgent>());
+  const auto* held = std::get_if<AgentHello>(&message);
+  if (held == nullptr) {
+    return fail(ErrorCode::InvalidInput, "the request's body: expected a hello");
+  }
+  exchange.services.control.observe([held, node = exchange.node](control::Step step) {
+    if (!step.state.cluster.contains(node)) {
+      return;
+    }
+    control::node_disconnected(step, node);
+    // A worker that has succeeded already is no reason to stop its peers.
+    for (const ReplicaStatus& status : held->replicas) {
+      control::replica_reported(step, node, status);
+    }
+    control::interrupt_runs_on(step, node);
+  });
+  exchange.responder.send({204});
+  return {};
+}
+
 }  // namespace
 
 std::vector<Rule> job_routes() {
@@ -164,6 +194,7 @@ std::vector<Rule> job_routes() {
       {"POST", "/v1/jobs/{job}/resume", Access::Tenant, resume_job},
       {"GET", "/v1/jobs/{job}/logs", Access::Tenant, get_logs},
       {"GET", "/v1/why/{name}", Access::Tenant, get_why},
+      {"POST", "/v1/agent/notice", Access::Node, take_notice},
   };
 }
 
