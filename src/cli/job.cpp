@@ -15,7 +15,8 @@ constexpr std::int64_t kJobsListed = 1000;
 Result<> act(const JobOptions& options, std::string_view action) {
   const std::string path = TRY(job_path(options.name));
   ApiClient server = TRY(ApiClient::from_settings());
-  const api::JobView job = TRY(act_on_job(server, path, action));
+  const api::JobView job =
+      TRY(action == "resume" ? resume_job(server, path) : stop_job(server, path, action, print_progress));
   return options.json ? print_json(to_json(job)) : print_result(status_of(job));
 }
 

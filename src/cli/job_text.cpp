@@ -37,6 +37,15 @@ std::string sentence(std::string_view name, std::string_view state) {
   return fmt::format("{} {}{}", name, state == "succeeded" || state == "failed" ? "" : "is ", state);
 }
 
+// Leaves out a detail that only repeats the state.
+std::string sentence(std::string_view name, std::string_view state, std::string_view detail) {
+  const std::string start = sentence(name, state);
+  if (detail.empty() || detail == fmt::format("it was {}", state)) {
+    return start;
+  }
+  return fmt::format("{}{} {}", start, detail.starts_with("on ") ? "" : ":", detail);
+}
+
 std::string nodes_of(const api::RunView& run) {
   std::vector<std::string> nodes;
   for (const api::WorkerView& worker : run.workers) {
@@ -139,12 +148,7 @@ std::string holders_section(const std::vector<api::HolderView>& holders) {
 }  // namespace
 
 std::string status_of(const api::JobView& job) {
-  const std::string detail = detail_of(job);
-  const bool continues = job.reason.empty() && !job.array;
-  const std::string start = sentence(job.name, enum_name(job.state));
-  return detail.empty() || detail == "it was cancelled"
-             ? start
-             : fmt::format("{}{} {}", start, continues ? "" : ":", detail);
+  return sentence(job.name, enum_name(job.state), detail_of(job));
 }
 
 std::string describe(const std::vector<api::JobView>& jobs, Time now) {
@@ -178,14 +182,14 @@ std::string describe(const api::JobView& job, Time now) {
   if (job.array && !job.array->failed_indexes.empty()) {
     rows.push_back(
         {"Failed", fmt::format("{}; see: stoker logs {}.{}", fmt::join(job.array->failed_indexes, ", "),
-                               job.name, job.array->failed_indexes.front())});
+                               job.id, job.array->failed_indexes.front())});
   }
   const std::string reason = job.reason.empty() ? "" : "\nReason\n" + indented(job.reason, "  ");
   return table(rows) + reason + runs_section(job, now);
 }
 
 std::string describe(const api::Why& why, Time now) {
-  std::string text = sentence(why.name, why.state) + (why.reason.empty() ? "" : ": " + why.reason);
+  std::string text = sentence(why.name, why.state, why.reason);
   if (why.expected_start) {
     text += fmt::format("; expected start {} (in {})", clock_time(*why.expected_start, now),
                         span(now, *why.expected_start));

@@ -14,8 +14,11 @@ std::string path_of(const api::JobView& job);
 
 Result<api::JobView> submit_job(ApiClient& server, const JobSpec& spec);
 
-// `action` is cancel, suspend or resume. The first two return once its workers are gone.
-Result<api::JobView> act_on_job(ApiClient& server, const std::string& path, std::string_view action);
+Result<api::JobView> resume_job(ApiClient& server, const std::string& path);
+
+// `action` is cancel or suspend. It returns once the workers are gone, and meanwhile tells what it waits for.
+Result<api::JobView> stop_job(ApiClient& server, const std::string& path, std::string_view action,
+                              const std::function<void(std::string_view)>& tell);
 
 // Tells `on_change` of each new version, and gives the job once it has ended.
 Result<api::JobView> wait_for_job(ApiClient& server, api::JobView job,

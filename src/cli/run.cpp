@@ -200,7 +200,7 @@ class Foreground {
     if (caught_signal != 0 || !output_) {
       cancelled_ = true;
       tell(fmt::format("Cancelling {} ({})", job.name, job.id));
-      TRY(act_on_job(server_, path_of(job), "cancel"));
+      TRY(stop_job(server_, path_of(job), "cancel", std::bind_front(&Foreground::tell, this)));
     } else if (job.state == JobState::Waiting) {
       show_wait(job);
     }

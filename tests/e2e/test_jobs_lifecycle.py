@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 
+from harness.footprint import keepers
 from harness.jobs import HOLD, Jobs, job_file
 from harness.paths import PYTHON
 from harness.waiting import WAIT_LIMIT_S, wait_until_equal
@@ -91,6 +92,19 @@ def test_a_retry_starts_every_worker_again(jobs):
     assert jobs.wait_for_state("gang", "succeeded")["failures"] == 1
 
 
+def test_a_killed_keeper_uses_a_retry(instance, jobs):
+    instance.wait_for_no_leftovers()
+    jobs.start("train", retries=1)
+    (keeper,) = keepers()
+
+    os.kill(keeper, signal.SIGKILL)
+
+    jobs.wait_for_output("train", "holding", times=2)
+    job = jobs.get("train")
+    assert job["failures"] == 1
+    assert "keeper was killed" in job["runs"][0]["reason"]
+
+
 def test_an_evicted_job_checkpoints_and_runs_again_from_there(jobs):
     jobs.start("train", CHECKPOINTING, gpu=2, volumes={"/state": "evicted"}, grace="10m")
 
@@ -146,7 +160,10 @@ def test_an_array_with_a_failure_runs_the_rest_and_fails(stoker, jobs):
 
     array = jobs.get("sweep")["array"]
     assert (array["succeeded"], array["failed_indexes"]) == (2, [1])
-    assert "`stoker logs sweep.1`" in jobs.get("sweep.1")["reason"]
+    element, whole = jobs.get("sweep.1"), jobs.get("sweep")
+    assert f"`stoker logs {element['id']}`" in element["reason"]
+    assert f"`stoker logs {whole['id']}.1`" in whole["reason"]
+    assert "exited with code 1" in stoker.logs(f"{whole['id']}.1")
 
 
 def test_a_job_starts_after_the_one_that_it_names(stoker, jobs):
@@ -158,6 +175,29 @@ def test_a_job_starts_after_the_one_that_it_names(stoker, jobs):
     assert "fetch" in stoker.cli("why", "fit").stdout
     jobs.release("fetch")
     assert jobs.wait_for_state("fit", "succeeded")["runs"][0]["start"] >= jobs.get("fetch")["ended"]
+
+
+def test_a_job_after_a_suspended_one_says_how_to_resume_that(stoker, jobs):
+    first = jobs.start("fetch")["id"]
+    jobs.submit("fit", "true", after="fetch")
+    stoker.cli("job", "suspend", "fetch")
+
+    why = stoker.cli("why", "fit").stdout
+
+    assert why.startswith(f"fit waits: runs after fetch, which is suspended; `stoker job resume {first}`")
+    stoker.cli("job", "resume", first)
+    assert "yet to succeed" in stoker.cli("why", "fit").stdout
+
+
+def test_why_says_each_thing_once(stoker, jobs):
+    node = jobs.start("train")["runs"][0]["workers"][0]["node"]
+    jobs.pids("train")
+    stoker.cli("run", "--name", "done", "--", "true")
+
+    assert stoker.cli("why", "train").stdout.startswith(f"train runs on {node}: ")
+    stoker.cli("job", "cancel", "train")
+    assert stoker.cli("why", "train").stdout == "train is cancelled\n"
+    assert stoker.cli("why", "done").stdout == "done succeeded\n"
 
 
 def test_a_job_never_runs_after_one_that_failed(stoker, jobs):

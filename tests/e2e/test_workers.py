@@ -145,12 +145,12 @@ def test_running_out_of_memory_is_named(jobs):
 
 
 def test_a_failure_has_its_code_and_last_output(jobs):
-    jobs.submit("broken", "echo no such dataset >&2; exit 7")
+    job = jobs.submit("broken", "echo no such dataset >&2; exit 7")
 
     ending = exit_of(jobs.wait_for_state("broken", "failed"))
 
     assert (ending["kind"], ending["code"]) == ("crashed", 7)
-    assert "`stoker logs broken`" in ending["message"]
+    assert f"`stoker logs {job['id']}`" in ending["message"]
     assert ending["message"].endswith("no such dataset")
 
 

@@ -36,7 +36,7 @@ void finish_array(Step step, const Job& array) {
   } else if (tally.failed > 0) {
     finish(step, array.id, JobState::Failed,
            fmt::format("{} of its {} elements failed; `stoker logs {}.{}` shows the first", tally.failed,
-                       count, array.spec->name, tally.failed_indexes.front()));
+                       count, array.id, tally.failed_indexes.front()));
   } else {
     finish(step, array.id, JobState::Cancelled,
            fmt::format("{} of its {} elements were cancelled", tally.cancelled, count));

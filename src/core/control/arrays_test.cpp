@@ -61,7 +61,7 @@ TEST_F(Arrays, ItFailsIfAnElementDidOnceTheRestHaveRun) {
   EXPECT_EQ(state_of(id), JobState::Failed);
   EXPECT_EQ(job(id).exit_code, 3);
   EXPECT_EQ(job(id).failures, 1);
-  EXPECT_THAT(job(id).reason, HasSubstr("1 of its 2 elements failed; `stoker logs sweep.0`"));
+  EXPECT_THAT(job(id).reason, HasSubstr(fmt::format("1 of its 2 elements failed; `stoker logs {}.0`", id)));
 }
 
 TEST_F(Arrays, ACancelReachesElementsThatRunWaitOrAreNotMade) {

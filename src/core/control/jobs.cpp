@@ -97,7 +97,7 @@ Result<> ask(Step step, TenantId tenant, JobId id, JobWish wish) {
   }
   if (job.array && wish == JobWish::Run && step.state.jobs.at(job.array).job.wish != JobWish::Run) {
     return fail(ErrorCode::Conflict, "its array is suspended; `stoker job resume {}` resumes all of it",
-                job.spec->name);
+                job.array);
   }
   const bool changed = set_wish(control.job, wish);
   if (job.tally) {
@@ -108,11 +108,23 @@ Result<> ask(Step step, TenantId tenant, JobId id, JobWish wish) {
   return {};
 }
 
-std::string reason_while_placed(const State& state, const JobControl& control, const Run& run) {
-  for (const Worker& worker : run.workers) {
+// The first that still has a worker of the job, and is not connected. Null if there is none.
+const Node* absent_node(const State& state, const JobControl& control) {
+  if (!control.run) {
+    return nullptr;
+  }
+  for (const Worker& worker : control.run->workers) {
     if (!worker.exit && !state.connected(worker.node)) {
-      return fmt::format("node {} is not connected", state.cluster.at(worker.node).node().name);
+      return &state.cluster.at(worker.node).node();
     }
+  }
+  return nullptr;
+}
+
+std::string reason_while_placed(const State& state, const JobControl& control, const Run& run) {
+  if (const Node* absent = absent_node(state, control)) {
+    return fmt::format("node {} is not connected{}", absent->name,
+                       run.outcome ? ", and has yet to report that its workers are gone" : "");
   }
   if (run.outcome) {
     return run.reason;
@@ -120,19 +132,33 @@ std::string reason_while_placed(const State& state, const JobControl& control, c
   return control.workers_starting > 0 ? "its workers are starting" : "";
 }
 
+// By id, since a name means only the latest job. An element resumes only with its array.
+std::string how_to_resume(const State& state, const Job& job) {
+  const bool with_array = job.array && state.jobs.at(job.array).job.wish == JobWish::Suspend;
+  return fmt::format("`stoker job resume {}` queues it again", with_array ? job.array : job.id);
+}
+
 std::string waiting_for_jobs(const State& state, const Job& job) {
   std::set<std::string> names;
-  for (const JobId earlier : job.after) {
-    names.insert(name_of(state.jobs.at(earlier).job));
+  for (const JobId id : job.after) {
+    const Job& earlier = state.jobs.at(id).job;
+    if (earlier.wish == JobWish::Suspend) {
+      return fmt::format("runs after {}, which is suspended; {}", name_of(earlier),
+                         how_to_resume(state, earlier));
+    }
+    names.insert(name_of(earlier));
   }
   return fmt::format("runs after {}, which {} yet to succeed", fmt::join(names, ", "),
                      names.size() == 1 ? "has" : "have");
 }
 
-// The one that says most about its array: the first that waits, or else the first. Null if there is none.
+// The one that says most about its array: the first that waits, for room or for a node to confirm its stop,
+// or else the first. Null if there is none.
 const JobControl* telling_element(const State& state, const JobControl& array) {
   for (const auto& [index, id] : array.elements) {
-    if (const JobControl& element = state.jobs.at(id); element.job.state == JobState::Waiting) {
+    const JobControl& element = state.jobs.at(id);
+    if (element.job.state == JobState::Waiting ||
+        (element.job.state == JobState::Stopping && absent_node(state, element) != nullptr)) {
       return &element;
     }
   }
@@ -188,7 +214,7 @@ std::string reason_of(const State& state, const Job& job, Time now) {
     return reason_while_placed(state, control, *control.run);
   }
   if (job.state == JobState::Suspended) {
-    return fmt::format("`stoker job resume {}` queues it again", name_of(job));
+    return how_to_resume(state, job);
   }
   if (!job.after.empty()) {
     return waiting_for_jobs(state, job);

@@ -32,7 +32,7 @@ void add_explanation(const control::State& state, const Caller& caller, sched::E
   }
 }
 
-// "it runs on n1, n2: rack a was the tightest place that held all its workers"
+// "on n1, n2: rack a was the tightest place that held all its workers"
 std::string why_there(const control::State& state, sched::WorkId work, const std::set<NodeId>& nodes,
                       Time now) {
   std::set<std::string> names;
@@ -41,12 +41,17 @@ std::string why_there(const control::State& state, sched::WorkId work, const std
       names.insert(state.cluster.at(node).node().name);
     }
   }
-  return fmt::format("it runs on {}{}: {}", fmt::join(names, ", "),
-                     names.size() < nodes.size() ? " and others" : "", state.scheduler.reason(work, now));
+  return fmt::format("on {}{}: {}", fmt::join(names, ", "), names.size() < nodes.size() ? " and others" : "",
+                     state.scheduler.reason(work, now));
 }
 
 std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : fmt::format("{}; {}", first, second);
+}
+
+// With nothing before it, `there` continues the sentence that the work's name and state begin.
+std::string with_place(const std::string& reason, const std::string& there) {
+  return reason.empty() ? there : fmt::format("{}; it is {}", reason, there);
 }
 
 void add_work(const control::State& state, const Caller& caller, sched::WorkId work, Time now, Why& why) {
@@ -59,7 +64,7 @@ void add_work(const control::State& state, const Caller& caller, sched::WorkId w
   for (const Worker& worker : run->workers) {
     nodes.insert(worker.node);
   }
-  why.reason = joined(why.reason, why_there(state, work, nodes, now));
+  why.reason = with_place(why.reason, why_there(state, work, nodes, now));
 }
 
 }  // namespace
@@ -112,8 +117,9 @@ Why why_of(const control::State& state, const Caller& caller, const Job& job, Ti
   const JobView view = view_of(state, job, now);
   Why why{view.name, enum_name(view.state), view.reason};
   if (control::find_job(state, job.tenant, job.id) == nullptr) {
-    why.reason = why.reason.empty() ? "it has ended" : why.reason;
-  } else if (const std::optional<sched::WorkId> work = control::work_behind(state, job)) {
+    return why;
+  }
+  if (const std::optional<sched::WorkId> work = control::work_behind(state, job)) {
     add_work(state, caller, *work, now, why);
   }
   return why;
@@ -132,8 +138,8 @@ Why why_of(const control::State& state, const Caller& caller, const control::End
   for (const Replica* replica : control.replicas_oldest_first()) {
     if (control::takes_or_will_take_calls(*replica) && why.nodes.size() < kMaxNodesNamed) {
       const std::string there = why_there(state, control::as_work(replica->id), {replica->node}, now);
-      why.reason = why.nodes.empty() ? joined(why.reason, there) : why.reason;
-      why.nodes.push_back(fmt::format("replica {}: {}", replica->id, there));
+      why.reason = why.nodes.empty() ? with_place(why.reason, there) : why.reason;
+      why.nodes.push_back(fmt::format("replica {} is {}", replica->id, there));
     }
   }
   if (condition == EndpointState::Idle) {
