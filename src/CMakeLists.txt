@@ -25,7 +25,7 @@ target_include_directories(stoker-init PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_options(stoker-init PRIVATE -static -s)
 stoker_embed(platform_sandbox embedded_init ROOT ${CMAKE_CURRENT_BINARY_DIR}
              FILES ${CMAKE_CURRENT_BINARY_DIR}/stoker-init DEPENDS stoker-init)
-stoker_folder(platform/gpu USES core_model platform_os LINKS ${CMAKE_DL_LIBS})
+stoker_folder(platform/gpu USES protocol platform_os LINKS ${CMAKE_DL_LIBS})
 if(STOKER_TESTS)
   add_subdirectory(platform/gpu/fakes)
 endif()

@@ -10,20 +10,20 @@
 #include "core/model/device_node.h"
 #include "core/model/gpu.h"
 #include "platform/os/file.h"
+#include "protocol/gpu_helper_messages.h"
 
 namespace stoker {
 
-struct NodeGpu {
-  Gpu gpu;
-  std::optional<DeviceNode> device;  // /dev/nvidiaN; none if simulated
-};
-
-struct GpuInventory {
-  std::vector<NodeGpu> gpus;
-  std::vector<DeviceNode> control_devices;  // that a user of any GPU needs: nvidiactl, nvidia-uvm, ...
-  std::string driver_version;               // empty without a driver
-  std::vector<std::string> warnings;        // about GPUs that were left out
-  Path driver_folder;                       // where the NVML that answered is, with links resolved
+// How long the driver may take.
+struct DriverLimits {
+  Duration start = 60s;  // added to a helper's first call: without persistence mode, that wakes every GPU
+  Duration call = 15s;
+  Duration sample = 2s;  // that a round of samples waits for its slowest GPU
+  Duration mode_change = 60s;
+  Duration errand = 60s;
+  Duration exit = 20s;  // of a helper that was killed
+  Duration first_restart = 1s;
+  Duration last_restart = 60s;
 };
 
 // Where to look for the driver. Only tests look elsewhere.
@@ -32,10 +32,25 @@ struct DriverPlaces {
   std::string modprobe = "nvidia-modprobe";
   Path devices = "/dev";
   Path pci_devices = "/sys/bus/pci/devices";
+  Path proc = "/proc";
+  std::string cuda_library = "libcuda.so.1";
+  DriverLimits limits;
+};
+
+struct GpuInventory {
+  std::vector<NodeGpu> gpus;
+  std::vector<DeviceNode> control_devices;  // that a user of any GPU needs: nvidiactl, nvidia-uvm, ...
+  std::string driver_version;               // empty without a driver
+  std::vector<std::string> warnings;        // about GPUs that were left out
+  Path driver_folder;                       // where the NVML that answered is, with links resolved
+  Checkpoints checkpoints = Checkpoints::SameModel;
+  std::string checkpoints_note;           // why no more than that
+  std::optional<Path> capability_folder;  // /dev/nvidia-caps, if a real GPU has MIG
+  DriverPlaces places;
 };
 
 // Asks NVML. A machine without the driver has no GPUs, which is no failure; a driver that is broken is one.
-// `only` picks GPUs by index. NVML is shut down again before this returns.
+// `only` picks GPUs by index. The calls are made in helper processes, under `places.limits`.
 Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, const DriverPlaces& places = {});
 
 // From text such as "2xA100-80GB" or "1xL4,2xT4". `node_name` keeps the UUIDs stable and distinct.

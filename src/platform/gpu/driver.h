@@ -1,10 +1,7 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,32 +10,6 @@
 #include "platform/os/event_loop.h"
 
 namespace stoker {
-
-struct GpuProcess {
-  pid_t pid = 0;
-  Bytes memory;
-  std::optional<int> compute_pct;
-};
-
-// What the driver says of one GPU. It fills in only the reading's figures that come from the hardware.
-struct GpuSample {
-  GpuReading reading;
-  std::vector<GpuProcess> processes;  // on its slices too
-  std::optional<std::string> fault;   // lost, a failed row remap, or the driver's advice to reset it
-};
-
-struct XidEvent {
-  std::string uuid;  // of the GPU
-  int xid = 0;
-  std::optional<Slice> slice;
-};
-
-// A slice that exists.
-struct CutSlice {
-  Slice slice;
-  std::string uuid;                 // MIG-..., as CUDA knows it
-  std::vector<DeviceNode> devices;  // its capabilities, below /dev/nvidia-caps
-};
 
 // The node's GPUs, real or simulated. Real ones are reached through helper processes, so no call blocks, and
 // each has a deadline after which it fails with Timeout. A callback runs once, later, on the loop, and never
@@ -58,6 +29,8 @@ class GpuDriver {
                                          std::function<void(const XidEvent&)> on_xid);
   virtual ~GpuDriver() = default;
 
+  // A GPU that is slow to answer is left out, and does not delay the others. It fails only if none answers.
+  // The processes of errands are not listed.
   virtual void sample(Done<std::vector<GpuSample>> done) = 0;
 
   // `device` is a GPU or a slice. A diagnostic takes about a second; it fails with Internal if the hardware
@@ -68,9 +41,12 @@ class GpuDriver {
 
   virtual void list_slices(const std::string& gpu, Done<std::vector<CutSlice>> done) = 0;
   virtual void cut(const std::string& gpu, const Slice& slice, Done<CutSlice> done) = 0;
+  // This and the next cancel the errands that are in their way, and fail with Conflict if a process is.
   virtual void destroy(const std::string& gpu, const Slice& slice, Done<> done) = 0;
-  // Answers with the GPU as it now is: its mode, its profiles and its device may all have changed.
+  // Answers with the GPU as it now is: its mode, its profiles and its device may all have changed. A failure
+  // leaves no mode pending.
   virtual void set_mig_mode(const std::string& gpu, bool on, Done<NodeGpu> done) = 0;
+  virtual void describe(const std::string& gpu, Done<NodeGpu> done) = 0;
 
   virtual Result<> inject(const InjectGpuFault& fault) = 0;
 };

@@ -1,0 +1,12 @@
+#include "platform/gpu/driver.h"
+
+#include "platform/gpu/simulated_driver.h"
+
+namespace stoker {
+
+std::unique_ptr<GpuDriver> GpuDriver::open(EventLoop& loop, const GpuInventory& inventory,
+                                           std::function<void(const XidEvent&)> on_xid) {
+  return open_simulated_driver(loop, inventory, std::move(on_xid));
+}
+
+}  // namespace stoker
