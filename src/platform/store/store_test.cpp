@@ -81,6 +81,62 @@ TEST_F(Store, AnEndIsFinalAndOnlyTheLatestAreKept) {
   EXPECT_THAT(load_state(database_)->replicas, IsEmpty());
 }
 
+TEST_F(Store, AQuarantineLastsUntilItsRelease) {
+  const Quarantine first{"GPU-a", kNode, "Xid 79", Time(5s)};
+  const Quarantine again{"GPU-a", kNode, "Xid 48", Time(6s)};
+  const Quarantine other{"GPU-b", kNode, "its fan", Time(7s)};
+  save({first, other, again, Node{kNode, "n1"}});
+  Database reopened = Database::open(folder_.path() / "test.db").value();
+  EXPECT_THAT(load_state(reopened)->quarantines, testing::UnorderedElementsAre(again, other));
+
+  save({ReleasedGpu{"GPU-a"}, ReleasedGpu{"GPU-unknown"}});
+  EXPECT_THAT(load_state(reopened)->quarantines, testing::ElementsAre(other));
+}
+
+TEST_F(Store, AReplicasRowFollowsItAsItParksAndResumesOnAnotherGpu) {
+  Replica kept = replica(1, 1, false);
+  kept.allocation.gpus = {{.index = 0, .uuid = "GPU-a", .whole = true}};
+  kept.start = StartReport{.tier = Tier::Fresh};
+  save({kept});
+
+  kept.state = ReplicaState::Parked;
+  kept.parking = Parking{1, Time(5s), kept.allocation};
+  kept.allocation = {.memory_reserved = gibibytes(9)};
+  save({kept});
+  const Replica parked = load_state(database_)->replicas.at(0);
+  EXPECT_EQ(parked.state, ReplicaState::Parked);
+  EXPECT_TRUE(parked.allocation == kept.allocation);
+  EXPECT_TRUE(parked.parking == kept.parking);
+
+  kept.state = ReplicaState::Ready;
+  kept.allocation.gpus = {{.index = 1, .uuid = "GPU-b", .whole = true}};
+  kept.start = StartReport{.tier = Tier::Parked};
+  save({kept});
+  EXPECT_EQ(load_state(database_)->replicas.at(0).allocation.gpus.at(0).uuid, "GPU-b");
+  EXPECT_TRUE(latest_start(database_, kAda, kept.revision).value() == kept.start);
+}
+
+TEST_F(Store, AReplicaFromBeforeParkingLoadsAfterTheMigration) {
+  constexpr std::size_t kBeforeParking = 3;
+  Database old = Database::open(folder_.path() / "old.db").value();
+  const std::vector<std::string_view> earlier(migrations().begin(), migrations().begin() + kBeforeParking);
+  ASSERT_TRUE(migrate(old, earlier));
+  ASSERT_TRUE(add_tenant(old, kAda, "ada"));
+  const std::vector<Record> records{Node{kNode, "n1"}, Endpoint{kEndpoint, kAda, "model"},
+                                    revision(1, RevisionState::Serving)};
+  ASSERT_TRUE(commit(old, records));
+  ASSERT_TRUE(old.run(
+      "INSERT INTO replicas (id, tenant_id, endpoint_id, revision_id, node_id, allocation_json, state, "
+      "created, pid) VALUES (1, $1, $2, 101, $3, '{}', 'ready', 0, 7)",
+      {kAda, kEndpoint, kNode}));
+
+  ASSERT_TRUE(migrate(old, migrations()));
+
+  const Replica loaded = load_state(old)->replicas.at(0);
+  EXPECT_EQ(loaded.pid, 7);
+  EXPECT_FALSE(loaded.parking);
+}
+
 TEST_F(Store, AnotherTenantsIdsFindAndChangeNothing) {
   save({replica(1, 1, true)});
   const std::vector<LogLine> lines{{.number = 1, .text = "hello"}};
