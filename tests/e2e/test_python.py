@@ -87,7 +87,7 @@ def test_each_tier_serves_and_says_so(stoker):
 
 
 def test_going_to_zero_keeps_the_template_until_it_is_cooled(instance, stoker):
-    stoker.cli("deploy", python_app(WORD_COUNT), "--set", "keep_warm=100ms")
+    stoker.cli("deploy", python_app(WORD_COUNT), "--set", "keep_warm=100ms", "--set", "park=false")
 
     wait_until_equal(lambda: stoker.endpoint("word-count")["tier"], "fork")
 

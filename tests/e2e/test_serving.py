@@ -67,7 +67,7 @@ def test_a_full_queue_refuses_at_once(stoker, background):
 
 
 def test_an_idle_endpoint_goes_to_zero_and_answers_again(instance, stoker):
-    deploy_server(stoker, "web", keep_warm="200ms")
+    deploy_server(stoker, "web", keep_warm="200ms", park=False)
     first = stoker.result("web")["replica"]
 
     wait_until_equal(lambda: stoker.replicas("web"), [])
@@ -81,7 +81,7 @@ def test_an_idle_endpoint_goes_to_zero_and_answers_again(instance, stoker):
 
 
 def test_scaling_down_stops_the_idle_replica_and_not_the_busy_one(stoker, background):
-    deploy_server(stoker, "web", keep_warm="200ms")
+    deploy_server(stoker, "web", keep_warm="200ms", park=False)
     held = background(stoker.result, "web/hold")
     stoker.wait_for_log("web", "holding")
     busy = stoker.only_replica("web")
@@ -165,7 +165,7 @@ def test_an_unknown_endpoint_is_not_found(stoker):
 
 
 def test_cooling_a_server_needs_no_tier(stoker):
-    deploy_server(stoker, "web")
+    deploy_server(stoker, "web", park=False)
 
     assert "fresh" in stoker.cli("endpoint", "cool", "web").stdout
     assert stoker.replicas("web") == []
