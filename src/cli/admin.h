@@ -9,10 +9,10 @@
 // The commands that administer a cluster. The server checks their values, and names the field of a bad one.
 namespace stoker::cli {
 
-// A pair of flags, such as --host-network and --no-host-network.
+// A pair of flags, such as --host-network and --no-host-network. Either may be given =true or =false.
 struct Switch {
-  bool on = false;
-  bool off = false;
+  std::optional<bool> on;
+  std::optional<bool> off;
 };
 
 struct NamedOptions {
@@ -38,6 +38,16 @@ struct JoinTokenOptions : NamedOptions {
 struct PoolOptions : NamedOptions {
   std::optional<std::string> strategy;
   Switch mix_tenants;
+  Switch change_mig_mode;
+};
+
+struct QuarantineOptions : NamedOptions {
+  std::optional<std::string> reason;
+};
+
+struct InjectOptions : NamedOptions {
+  std::optional<std::string> xid;
+  std::optional<std::string> fault;
 };
 
 struct GpuModelOptions : NamedOptions {
@@ -63,7 +73,12 @@ Result<> run_token_revoke(const NamedOptions& options);
 Result<> run_node_list(const NamedOptions& options);
 Result<> run_node_get(const NamedOptions& options);
 Result<> run_node_join_token(const JoinTokenOptions& options);
+
 Result<> run_gpu_list(const NamedOptions& options);
+Result<> run_gpu_get(const NamedOptions& options);
+Result<> run_gpu_quarantine(const QuarantineOptions& options);
+Result<> run_gpu_release(const NamedOptions& options);
+Result<> run_gpu_inject(const InjectOptions& options);
 
 Result<> run_pool_list(const NamedOptions& options);
 Result<> run_pool_set(const PoolOptions& options);

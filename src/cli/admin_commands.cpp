@@ -68,15 +68,43 @@ void add_pool(const Command& root) {
   const Command group = root.group("pool", "Show pools, and set how each is filled", "stoker pool list");
   define(group, run_pool_list, "list", "List the pools", "stoker pool list");
   const auto [command, options] = define(group, run_pool_set, "set", "Change how a pool is filled",
-                                         "stoker pool set serving --strategy spread");
+                                         "stoker pool set serving --strategy spread\n"
+                                         "stoker pool set serving --change-mig-mode");
   command.argument("NAME", options.name, "The pool");
   command.option("--strategy", "pack|spread", options.strategy, "Fill nodes in turn, or use them evenly");
   add_switch(command, "mix-tenants", options.mix_tenants, "Let several tenants have shares of one GPU");
+  add_switch(command, "change-mig-mode", options.change_mig_mode,
+             "Turn MIG on or off for a drained GPU, as work needs");
+}
+
+template <typename Options>
+Definition<Options> of_one_gpu(Definition<Options> defined) {
+  defined.command.argument("GPU", defined.options.name, "NODE:INDEX, or its UUID or the start of that");
+  return defined;
+}
+
+void add_gpu_health(const Command& group) {
+  const auto quarantine =
+      of_one_gpu(define(group, run_gpu_quarantine, "quarantine", "Move a GPU's work, and give it no more",
+                        "stoker gpu quarantine gpu-1:3 --reason 'its fan rattles'"));
+  quarantine.command.option("--reason", "TEXT", quarantine.options.reason, "Shown until it is released");
+  of_one_gpu(define(group, run_gpu_release, "release", "Put a quarantined GPU back in service",
+                    "stoker gpu release gpu-1:3"));
+  const auto [command, options] =
+      of_one_gpu(define(group, run_gpu_inject, "inject", "Give a simulated GPU a fault",
+                        "stoker gpu inject gpu-1:3 --xid 79\nstoker gpu inject gpu-1:3 --fault clear"));
+  command.option("--xid", "N", options.xid,
+                 "A driver's error: 79 is the hardware's, and 31 an application's");
+  command.option("--fault", "KIND", options.fault, "lost, diagnostic, throttle or saturate; clear ends them");
 }
 
 void add_gpu(const Command& root) {
-  const Command group = root.group("gpu", "Show GPUs, and set models' prices and speeds", "stoker gpu list");
-  define(group, run_gpu_list, "list", "List every GPU, with what is allocated", "stoker gpu list");
+  const Command group = root.group("gpu", "Show and quarantine GPUs, and set models' prices and speeds",
+                                   "stoker gpu list\nstoker gpu get gpu-1:3");
+  define(group, run_gpu_list, "list", "List every GPU, with its state and use", "stoker gpu list");
+  of_one_gpu(define(group, run_gpu_get, "get", "Show a GPU's health, holders, slices and links",
+                    "stoker gpu get gpu-1:3"));
+  add_gpu_health(group);
   define(group, run_gpu_models, "models", "Show the prices and speeds that placement weighs",
          "stoker gpu models");
   const auto [command, options] = define(group, run_gpu_set, "set", "Change or add a model's price and speed",

@@ -3,6 +3,7 @@
 #include "base/unit_text.h"
 #include "cli/admin_request.h"
 #include "cli/console.h"
+#include "cli/gpu_text.h"
 #include "protocol/admin_api.h"
 #include "protocol/api.h"
 
@@ -11,21 +12,16 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-template <typename T>
-Result<T> parse(std::string_view answer) {
-  return from_json<T>(answer).context("cannot read the server's answer");
-}
-
 std::string joined(const std::vector<std::string>& parts) {
   return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, ","));
 }
 
-std::string model_of(const auto& gpu) {
+std::string model_of(const Gpu& gpu) {
   return gpu.simulated ? gpu.model + " (simulated)" : gpu.model;
 }
 
 bool is_free(const api::GpuView& view) {
-  return view.memory_allocated == Bytes{} && view.compute_allocated == MilliGpu{};
+  return !view.quarantined && view.memory_allocated == Bytes{} && view.compute_allocated == MilliGpu{};
 }
 
 std::string models_of(const api::NodeView& node) {
@@ -54,29 +50,21 @@ std::string state_of(const api::NodeView& node) {
   return node.connected ? "connected" : "disconnected";
 }
 
-std::string part_of(Bytes part, Bytes whole) {
-  return fmt::format("{} of {}", to_rough_text(part), to_rough_text(whole));
-}
-
 std::string cpu_of(const api::NodeView& node) {
   return fmt::format("{} of {}", to_text(node.cpu_reserved), to_text(node.cpu));
 }
 
-std::string gpu_table(const std::vector<api::GpuListing>& gpus) {
-  Rows rows{{"NODE", "GPU", "MODEL", "MEMORY ALLOCATED", "COMPUTE ALLOCATED", "HELD BY"}};
-  for (const api::GpuListing& gpu : gpus) {
-    rows.push_back({gpu.node, std::to_string(gpu.index), model_of(gpu),
-                    part_of(gpu.memory_allocated, gpu.memory), to_text(gpu.compute_allocated),
-                    joined(gpu.holders)});
-  }
-  return table(rows);
+std::string parked_of(const api::NodeView& node) {
+  return node.parked_replicas == 0
+             ? "none"
+             : fmt::format("{}, in {}", node.parked_replicas, to_rough_text(node.parked_memory));
 }
 
 }  // namespace
 
 Result<> run_node_list(const NamedOptions& options) {
   const std::string answer = TRY(ask_server("GET", "/v1/nodes"));
-  const auto nodes = TRY(parse<std::vector<api::NodeView>>(answer));
+  const auto nodes = TRY(parse_answer<std::vector<api::NodeView>>(answer));
   if (options.json) {
     return print_json(answer);
   }
@@ -84,11 +72,13 @@ Result<> run_node_list(const NamedOptions& options) {
     print_progress("There are no nodes. To add one, begin with: stoker node join-token");
     return {};
   }
-  Rows rows{{"NAME", "STATE", "POOL", "GPUS", "FREE GPUS", "CPU", "MEMORY", "LABELS"}};
+  Rows rows{
+      {"NAME", "STATE", "POOL", "GPUS", "FREE GPUS", "QUARANTINED", "CPU", "MEMORY", "PARKED", "LABELS"}};
   for (const api::NodeView& node : nodes) {
     rows.push_back({node.name, state_of(node), node.pool, models_of(node),
-                    std::to_string(std::ranges::count_if(node.gpus, is_free)), cpu_of(node),
-                    part_of(node.memory_reserved, node.memory), labels_of(node)});
+                    std::to_string(std::ranges::count_if(node.gpus, is_free)),
+                    std::to_string(node.quarantined_gpus), cpu_of(node),
+                    part_of(node.memory_reserved, node.memory), parked_of(node), labels_of(node)});
   }
   return print_result(table(rows));
 }
@@ -96,7 +86,7 @@ Result<> run_node_list(const NamedOptions& options) {
 Result<> run_node_get(const NamedOptions& options) {
   TRY(api::check_node_name(options.name));
   const std::string answer = TRY(ask_server("GET", "/v1/nodes/" + options.name));
-  const auto node = TRY(parse<api::NodeView>(answer));
+  const auto node = TRY(parse_answer<api::NodeView>(answer));
   if (options.json) {
     return print_json(answer);
   }
@@ -107,18 +97,20 @@ Result<> run_node_get(const NamedOptions& options) {
                                      {"Labels:", labels_of(node)},
                                      {"CPU reserved:", cpu_of(node)},
                                      {"Memory reserved:", part_of(node.memory_reserved, node.memory)},
+                                     {"Parked replicas:", parked_of(node)},
                                      {"RDMA:", node.rdma ? "yes" : "no"},
-                                     {"GPUs:", models_of(node)}});
-  auto gpus = TRY(parse<std::vector<api::GpuListing>>(TRY(ask_server("GET", "/v1/gpus"))));
+                                     {"GPUs:", models_of(node)},
+                                     {"Quarantined GPUs:", std::to_string(node.quarantined_gpus)}});
+  auto gpus = TRY(parse_answer<std::vector<api::GpuListing>>(TRY(ask_server("GET", "/v1/gpus"))));
   std::erase_if(gpus, [&](const api::GpuListing& gpu) { return gpu.node != node.name; });
-  return print_result(gpus.empty() ? summary : summary + "\n\n" + gpu_table(gpus));
+  return print_result(gpus.empty() ? summary : summary + "\n" + describe(gpus));
 }
 
 Result<> run_node_join_token(const JoinTokenOptions& options) {
   doc::Value body = doc::mapping();
   add_field(body, "ttl", options.life);
   const std::string answer = TRY(ask_server("POST", "/v1/join-tokens", body));
-  const auto made = TRY(parse<api::JoinToken>(answer));
+  const auto made = TRY(parse_answer<api::JoinToken>(answer));
   if (options.json) {
     return print_json(answer);
   }
@@ -126,20 +118,6 @@ Result<> run_node_join_token(const JoinTokenOptions& options) {
       fmt::format("Until {}, each machine can join with: sudo stoker agent --server URL --token TOKEN",
                   to_text(made.expires)));
   return print_result(made.token);
-}
-
-Result<> run_gpu_list(const NamedOptions& options) {
-  const std::string answer = TRY(ask_server("GET", "/v1/gpus"));
-  const auto gpus = TRY(parse<std::vector<api::GpuListing>>(answer));
-  if (options.json) {
-    return print_json(answer);
-  }
-  if (gpus.empty()) {
-    print_progress(
-        "No node has a GPU. To try Stoker without one, start a node with --simulate-gpus 2xA100-80GB");
-    return {};
-  }
-  return print_result(gpu_table(gpus));
 }
 
 }  // namespace stoker::cli

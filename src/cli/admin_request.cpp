@@ -20,7 +20,7 @@ Result<> add_field(doc::Value& body, const std::string& field, Switch flags) {
     return fail(ErrorCode::InvalidInput, "--{0} and --no-{0} are both given; keep one", flag);
   }
   if (flags.on || flags.off) {
-    body.add(field, doc::literal(flags.on ? "true" : "false"));
+    body.add(field, doc::literal(flags.on == true || flags.off == false ? "true" : "false"));
   }
   return {};
 }

@@ -5,6 +5,7 @@
 
 #include "cli/admin.h"
 #include "protocol/document.h"
+#include "protocol/json.h"
 
 // How the administrator's commands turn flags into a body, and an answer into a table.
 namespace stoker::cli {
@@ -16,6 +17,11 @@ Result<> add_field(doc::Value& body, const std::string& field, Switch flags);
 // The body of the answer.
 Result<std::string> ask_server(const std::string& method, const std::string& path,
                                const doc::Value& body = {});
+
+template <typename T>
+Result<T> parse_answer(std::string_view answer) {
+  return from_json<T>(answer).context("cannot read the server's answer");
+}
 
 // Refuses a change of nothing. `command` is such as "tenant set".
 Result<std::string> send_change(const std::string& path, const doc::Value& body, std::string_view command);

@@ -7,8 +7,11 @@ namespace stoker::cli {
 namespace {
 
 Result<> print_pools(std::string_view answer, bool json) {
-  const std::vector<Column> columns{column("NAME", "name"), column("STRATEGY", "strategy"),
-                                    column("MIX TENANTS", "mix_tenants"), column("NODES", "nodes"),
+  const std::vector<Column> columns{column("NAME", "name"),
+                                    column("STRATEGY", "strategy"),
+                                    column("MIX TENANTS", "mix_tenants"),
+                                    column("CHANGE MIG MODE", "change_mig_mode"),
+                                    column("NODES", "nodes"),
                                     column("GPUS", "gpus")};
   return print_rows(answer, json, columns);
 }
@@ -44,6 +47,7 @@ Result<> run_pool_set(const PoolOptions& options) {
   doc::Value body = doc::mapping();
   add_field(body, "strategy", options.strategy);
   TRY(add_field(body, "mix_tenants", options.mix_tenants));
+  TRY(add_field(body, "change_mig_mode", options.change_mig_mode));
   return print_pools(TRY(send_change("/v1/pools/" + options.name, body, "pool set")), options.json);
 }
 

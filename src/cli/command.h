@@ -43,6 +43,7 @@ class Command {
   void argument(const std::string& name, std::filesystem::path& target, const std::string& help) const;
   void argument(const std::string& name, std::vector<std::string>& rest, const std::string& help) const;
   void flag(const std::string& name, bool& target, const std::string& help) const;
+  void flag(const std::string& name, std::optional<bool>& target, const std::string& help) const;
 
   // A string shows its present value as the default, and a vector may be repeated.
   void option(const std::string& name, const std::string& placeholder, std::string& target,

@@ -112,6 +112,11 @@ void Command::flag(const std::string& name, bool& target, const std::string& hel
   app_->add_flag(name, target, help);
 }
 
+void Command::flag(const std::string& name, std::optional<bool>& target, const std::string& help) const {
+  const auto store = [&target](std::int64_t count) { target = count > 0; };
+  app_->add_flag_function(name, store, help);
+}
+
 void Command::option(const std::string& name, const std::string& placeholder, std::string& target,
                      const std::string& help) const {
   app_->add_option(name, target, help)->type_name(placeholder)->default_str(target);

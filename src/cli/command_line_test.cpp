@@ -177,7 +177,9 @@ TEST_F(CommandLineTest, BadUsageExitsWithTwoAndSuggests) {
            {{"logs", "a", "b"}, R"(unexpected argument "b")"},
            {{"logs", "web", "--tail", "x"}, "not a number of lines"},
            {{"endpoint", "get", "../nodes"}, "not a valid name"},
-           {{"endpoint", "cool", "web", "--to", "parked"}, "not supported by this version"},
+           {{"endpoint", "cool", "web", "--to", "warm"}, "use parked, fork or fresh"},
+           {{"gpu", "get", "../nodes"}, "does not name a GPU"},
+           {{"gpu", "inject", "n1:0"}, "either --xid or --fault"},
        }) {
     const Outcome outcome = run(arguments);
     EXPECT_EQ(outcome.code, 2) << message;

@@ -15,11 +15,11 @@ constexpr Duration kMaxDrainWait = 1h;
 
 Result<Tier> cooler_tier(const std::string& written) {
   const Tier tier = enum_from_name<Tier>(to_lower(written)).value_or(Tier::Warm);
-  if (tier == Tier::Fork || tier == Tier::Fresh) {
+  if (tier == Tier::Parked || tier == Tier::Fork || tier == Tier::Fresh) {
     return tier;
   }
-  return fail(ErrorCode::InvalidInput, "--to: {} is {}; use fork or fresh", quote(written),
-              tier == Tier::Parked ? "not supported by this version" : "not a tier to cool to");
+  return fail(ErrorCode::InvalidInput, "--to: {} is not a tier to cool to; use parked, fork or fresh",
+              quote(written));
 }
 
 }  // namespace

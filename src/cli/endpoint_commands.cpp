@@ -54,13 +54,16 @@ void add_endpoint(const Command& root) {
   const Command group = root.group("endpoint", "List, show, cool and delete endpoints",
                                    "stoker endpoint list\nstoker endpoint get word-count");
   group.define(run_endpoint_list, "list", "List the endpoints", "stoker endpoint list").add_json_flag();
-  const auto get = group.define(run_endpoint_get, "get", "Show its state, replicas and recent exits",
+  const auto get = group.define(run_endpoint_get, "get", "Show its state, tiers, replicas and recent exits",
                                 "stoker endpoint get word-count");
-  const auto cool = group.define(run_endpoint_cool, "cool", "Stop its replicas once their calls end",
-                                 "stoker endpoint cool word-count --to fresh");
+  const auto cool =
+      group.define(run_endpoint_cool, "cool", "Park or stop its replicas once their calls end",
+                   "stoker endpoint cool word-count\nstoker endpoint cool word-count --to fresh");
   const auto remove = group.define(run_endpoint_delete, "delete", "Stop its replicas and forget it",
                                    "stoker endpoint delete word-count");
-  cool.command.option("--to", "TIER", cool.options.tier, "fork keeps the template, and fresh drops that too");
+  cool.command.option("--to", "TIER", cool.options.tier,
+                      "parked keeps the replicas, fork the template, and fresh neither; by default the first "
+                      "that it can use");
   for (const Definition<EndpointOptions>& named : {get, cool, remove}) {
     named.command.argument("NAME", named.options.name, "The endpoint");
     named.add_json_flag();

@@ -30,13 +30,30 @@ std::string describe(const ScalePolicy& scale) {
                      scale.keep_warm ? to_text(*scale.keep_warm) : "auto");
 }
 
+std::string state_of(const api::ReplicaView& replica) {
+  if (replica.parked_memory) {
+    return fmt::format("parked in {}", to_rough_text(*replica.parked_memory));
+  }
+  return replica.resuming ? "resuming" : enum_name(replica.state);
+}
+
+std::string tiers_section(const std::vector<api::TierView>& tiers) {
+  Rows rows;
+  for (const api::TierView& each : tiers) {
+    rows.push_back(
+        {std::string(to_text(each.tier)),
+         fmt::format("{}{}{}", each.usable ? "yes" : "no", each.reason.empty() ? "" : ": ", each.reason)});
+  }
+  return tiers.empty() ? "" : "\nTiers that it can use\n" + indented(table(rows), "  ");
+}
+
 std::string replicas_section(const std::vector<api::ReplicaView>& replicas, Time now) {
   Rows rows{{"ID", "REVISION", "NODE", "STATE", "CALLS", "AGE", "START", "GPUS"}};
   std::string notes;
   for (const api::ReplicaView& replica : replicas) {
     const std::optional<StartReport>& start = replica.start;
     rows.push_back(
-        {replica.id.text(), std::to_string(replica.revision), replica.node, enum_name(replica.state),
+        {replica.id.text(), std::to_string(replica.revision), replica.node, state_of(replica),
          std::to_string(replica.in_flight), age(replica.created, now),
          start ? fmt::format("{} in {}", to_text(start->tier), to_rough_text(total_of(*start))) : "-",
          replica.gpus.empty() ? "-" : replica.gpus});
@@ -107,11 +124,13 @@ std::string describe(const StartReport& start) {
 }
 
 std::string describe(const std::vector<api::EndpointView>& endpoints) {
-  Rows rows{{"NAME", "STATE", "NEXT CALL", "REVISION", "REPLICAS", "IN FLIGHT", "QUEUED", "URL"}};
+  Rows rows{{"NAME", "STATE", "NEXT CALL", "REVISION", "REPLICAS", "PARKED", "IN FLIGHT", "QUEUED", "URL"}};
   for (const api::EndpointView& each : endpoints) {
+    const auto parked = std::ranges::count(each.replicas, ReplicaState::Parked, &api::ReplicaView::state);
     rows.push_back({each.name, enum_name(each.state), std::string(to_text(each.tier)),
-                    std::to_string(each.revision), std::to_string(each.replicas.size()),
-                    std::to_string(each.in_flight), std::to_string(each.queued), each.url});
+                    std::to_string(each.revision), std::to_string(std::ssize(each.replicas) - parked),
+                    std::to_string(parked), std::to_string(each.in_flight), std::to_string(each.queued),
+                    each.url});
   }
   return table(rows);
 }
@@ -132,8 +151,8 @@ std::string describe(const api::EndpointView& endpoint, Time now) {
                             endpoint.queued, spec.calls.concurrency)},
   });
   const std::string reason = endpoint.reason.empty() ? "" : "\nReason\n" + indented(endpoint.reason, "  ");
-  return head + reason + replicas_section(endpoint.replicas, now) + templates_section(endpoint.templates) +
-         exits_section(endpoint, now);
+  return head + reason + tiers_section(endpoint.tiers) + replicas_section(endpoint.replicas, now) +
+         templates_section(endpoint.templates) + exits_section(endpoint, now);
 }
 
 }  // namespace stoker::cli

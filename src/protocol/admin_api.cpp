@@ -157,7 +157,11 @@ Fields fields_of(SchedulerSettings& settings) {
 }
 
 Fields fields_of(Pool& pool) {
-  return {field("strategy", pool.strategy, strategy()), field("mix_tenants", pool.mix_tenants, doc::truth())};
+  return {
+      field("strategy", pool.strategy, strategy()),
+      field("mix_tenants", pool.mix_tenants, doc::truth()),
+      field("change_mig_mode", pool.change_mig_mode, doc::truth()),
+  };
 }
 
 Fields fields_of(GpuModel& model) {
@@ -211,6 +215,12 @@ Value named(const std::string& name, T value) {
   written.add("name", doc::text(name));
   std::ranges::rotate(written.items, written.items.end() - 1);
   return written;
+}
+
+void add_warnings(Value& written, const std::vector<std::string>& warnings) {
+  if (!warnings.empty()) {
+    written.add("warnings", doc::list_of(doc::checked_text()).write(warnings));
+  }
 }
 
 Value count(int number) {
@@ -267,9 +277,7 @@ std::string write_view(const TenantView& tenant) {
   written.add("allocated", gpus().write(tenant.allocated));
   written.add("waiting", gpus().write(tenant.waiting));
   written.add("fair_share", gpus().write(tenant.fair_share));
-  if (!tenant.warnings.empty()) {
-    written.add("warnings", doc::list_of(doc::checked_text()).write(tenant.warnings));
-  }
+  add_warnings(written, tenant.warnings);
   return doc::write_json(written);
 }
 
@@ -277,6 +285,7 @@ std::string write_view(const PoolView& pool) {
   Value written = named(pool.name, pool.pool);
   written.add("nodes", count(pool.nodes));
   written.add("gpus", count(pool.gpus));
+  add_warnings(written, pool.warnings);
   return doc::write_json(written);
 }
 

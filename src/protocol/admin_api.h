@@ -48,18 +48,6 @@ struct Membership {
   std::string credential;
 };
 
-struct GpuListing {
-  std::string id;  // its UUID
-  std::string node;
-  int index = 0;
-  std::string model;
-  bool simulated = false;
-  Bytes memory;
-  Bytes memory_allocated;
-  MilliGpu compute_allocated;
-  std::vector<std::string> holders;  // as TENANT/NAME, once for each replica or worker
-};
-
 // The rest are what people write, so amounts are as in a spec: 0.5 GPUs, "90s". An unknown field is refused,
 // and every refusal names its field. The `changed` functions keep whatever the body leaves out.
 
@@ -77,6 +65,7 @@ struct PoolView {
   Pool pool;
   int nodes = 0;
   int gpus = 0;
+  std::vector<std::string> warnings;  // only in the answer to a change
 };
 
 struct GpuModelView {

@@ -21,21 +21,20 @@ BOOST_DESCRIBE_STRUCT(Digests, (), (digests))
 BOOST_DESCRIBE_STRUCT(Deployment, (), (name, revision, changed, url))
 BOOST_DESCRIBE_STRUCT(RevisionView, (), (number, state, reason, created, start))
 BOOST_DESCRIBE_STRUCT(ReplicaView, (),
-                      (id, revision, node, state, pid, in_flight, created, allocation, gpus, start, exit))
+                      (id, revision, node, state, pid, in_flight, created, allocation, gpus, start, exit,
+                       resuming, parked_memory))
 BOOST_DESCRIBE_STRUCT(TemplateView, (), (node, state, snapshot, memory, note))
+BOOST_DESCRIBE_STRUCT(TierView, (), (tier, usable, reason))
 BOOST_DESCRIBE_STRUCT(EndpointView, (),
                       (name, url, state, reason, tier, revision, queued, in_flight, created, spec, replicas,
-                       exits, templates))
+                       exits, templates, tiers))
 BOOST_DESCRIBE_STRUCT(CoolRequest, (), (to))
 BOOST_DESCRIBE_STRUCT(LogLineView, (), (number, time, origin, stream, text))
 BOOST_DESCRIBE_STRUCT(LogPage, (), (lines, next))
-BOOST_DESCRIBE_STRUCT(GpuView, (), (gpu, memory_allocated, compute_allocated))
+BOOST_DESCRIBE_STRUCT(GpuView, (), (gpu, memory_allocated, compute_allocated, quarantined))
 BOOST_DESCRIBE_STRUCT(NodeView, (),
                       (name, connected, cpu, cpu_reserved, memory, memory_reserved, gpus, pool, labels,
-                       address, rdma))
-BOOST_DESCRIBE_STRUCT(GpuListing, (),
-                      (id, node, index, model, simulated, memory, memory_allocated, compute_allocated,
-                       holders))
+                       address, rdma, quarantined_gpus, parked_replicas, parked_memory))
 BOOST_DESCRIBE_STRUCT(TokenView, (), (id, tenant, administrator, created))
 BOOST_DESCRIBE_STRUCT(NewToken, (), (token, id, tenant))
 BOOST_DESCRIBE_STRUCT(JoinToken, (), (token, expires))
@@ -76,7 +75,6 @@ STOKER_JSON(api::LogLineView);
 STOKER_JSON(api::LogPage);
 STOKER_JSON(std::vector<api::NodeView>);
 STOKER_JSON(api::NodeView);
-STOKER_JSON(std::vector<api::GpuListing>);
 STOKER_JSON(std::vector<api::TokenView>);
 STOKER_JSON(api::NewToken);
 STOKER_JSON(api::JoinToken);

@@ -54,6 +54,8 @@ struct ReplicaView {
   std::string gpus;  // in words, such as "A100-80GB #0 (simulated)"
   std::optional<StartReport> start;
   std::optional<Exit> exit;
+  bool resuming = false;               // it is starting from being parked
+  std::optional<Bytes> parked_memory;  // the host memory that it holds, while it is parked
 };
 
 struct TemplateView {
@@ -64,11 +66,17 @@ struct TemplateView {
   std::string note;
 };
 
+struct TierView {
+  Tier tier = Tier::Warm;
+  bool usable = false;
+  std::string reason;  // why not, or a caveat on one that is usable
+};
+
 enum class EndpointState : std::uint8_t {
   Starting,
   Waiting,  // for capacity
   Ready,
-  Idle,     // at zero
+  Idle,     // at zero, or with only parked replicas
   Failing,  // its replicas do not start, or keep crashing
   Failed,   // no revision ever started
   Deleting,
@@ -88,6 +96,7 @@ struct EndpointView {
   std::vector<ReplicaView> replicas;  // those that have not ended
   std::vector<ReplicaView> exits;  // the latest that have, newest first; only when one endpoint is asked for
   std::vector<TemplateView> templates;
+  std::vector<TierView> tiers;  // the fastest first; only when one endpoint is asked for
 };
 
 struct CoolRequest {
@@ -112,6 +121,7 @@ struct GpuView {
   Gpu gpu;
   Bytes memory_allocated;
   MilliGpu compute_allocated;
+  bool quarantined = false;
 };
 
 struct NodeView {
@@ -126,6 +136,9 @@ struct NodeView {
   std::map<std::string, std::string> labels;
   std::string address;
   bool rdma = false;
+  int quarantined_gpus = 0;  // those that it no longer has too
+  int parked_replicas = 0;
+  Bytes parked_memory;  // part of `memory_reserved`
 };
 
 // The file that `stoker login` saves.

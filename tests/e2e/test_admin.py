@@ -91,7 +91,9 @@ def test_a_tenant_is_deleted_only_when_empty_and_its_user_ids_are_not_reused(sto
 
     first = instance.add_tenant("brief")
     first_user = user_of_replica(first)
-    assert "web" in stoker.cli("tenant", "delete", "brief", status=1).stderr
+    refusal = stoker.cli("tenant", "delete", "brief", status=1).stderr
+    assert "web" in refusal
+    assert "stoker token create --tenant brief" in refusal
     first.delete_endpoints()
     stoker.cli("tenant", "delete", "brief")
     assert first.api("GET", "/v1/info").status_code == 401
@@ -175,6 +177,12 @@ def test_a_limit_holds_a_job_back_until_it_is_raised(stoker, instance, tmp_path)
         capped.cli("job", "cancel", name)
     wait_until_equal(use, (0, 0))
     stoker.cli("tenant", "delete", "capped")
+
+
+def test_setting_a_pool_that_has_no_node_warns_and_takes_effect(stoker):
+    assert "Warning: no node is in the pool lba" in stoker.cli("pool", "set", "lba", "--mix-tenants").stderr
+    assert listed(stoker, "lba", "pool", "list")["mix_tenants"]
+    assert stoker.cli("pool", "set", "lab", "--strategy", "pack").stderr == ""
 
 
 def test_bad_settings_are_refused_by_field(stoker):

@@ -105,7 +105,10 @@ Result<> delete_tenant(Exchange& exchange) {
                 "the administrator's token acts for {}, so that tenant cannot be deleted", kDefaultTenant);
   }
   TRY(control.stored());  // or else the store may still hold work that is gone from memory
-  TRY(control::check_tenant_is_empty(control.state(), tenant.id));
+  if (const Result<> empty = control::check_tenant_is_empty(control.state(), tenant.id); !empty) {
+    return fail(empty.error().code, "{}. To act for it, use a token from: stoker token create --tenant {}",
+                empty.error().message, tenant.name);
+  }
   TRY(exchange.services.accounts.remove_tenant(tenant.id));
   control.observe([&](control::Step step) { control::remove_tenant(step, tenant.id); });
   exchange.responder.send({204});

@@ -1,11 +1,19 @@
 #include "roles/server/agent_links.h"
 
+#include "core/control/gpus.h"
 #include "core/control/nodes.h"
 #include "core/control/replicas.h"
 #include "platform/os/log.h"
 #include "platform/os/tcp.h"
 
 namespace stoker {
+namespace {
+
+void log_fault(const std::string& node, const GpuFault& fault) {
+  log::warning("node {} reports a fault of {}: {}", node, fault.uuid, fault.reason);
+}
+
+}  // namespace
 
 void AgentLinks::accept(NodeId node, std::string name, Fd socket) {
   close(node);
@@ -28,7 +36,7 @@ void AgentLinks::take_leave(NodeId node, const std::string& name, AgentHello las
   last.node.name = name;
   // In one step, so that nothing is placed on it in between.
   control_.observe([&](control::Step step) {
-    control::node_connected(step, last.node, last.replicas, {});
+    control::node_connected(step, last.node, last.replicas, {}, last.faults);
     control::node_disconnected(step, node);
   });
 }
@@ -68,8 +76,11 @@ void AgentLinks::handle(NodeId node, AgentHello& hello) {
   hello.node.name = link.name;
   link.greeted = true;
   log::info("node {} has connected", link.name);
+  for (const GpuFault& fault : hello.faults) {
+    log_fault(link.name, fault);
+  }
   control_.observe([&](control::Step step) {
-    control::node_connected(step, hello.node, hello.replicas, hello.templates);
+    control::node_connected(step, hello.node, hello.replicas, hello.templates, hello.faults);
     for (const RevisionId revision : hello.revisions) {
       control::revision_reported(step, node, revision);
     }
@@ -95,6 +106,22 @@ void AgentLinks::handle(NodeId node, const LogBatch& batch) {
   // Lines that cannot be stored are given up, since a keeper does not exit while it holds any.
   log::if_failed(wiring_.store_logs(node, batch).context("log lines were lost"));
   send(node, LogsStored{batch.sandbox, batch.lines.back().number});
+}
+
+void AgentLinks::handle(NodeId node, NodeChanged& changed) {
+  changed.node.id = node;
+  changed.node.name = links_.at(node).name;
+  control_.observe([&](control::Step step) { control::node_changed(step, changed.node); });
+}
+
+void AgentLinks::handle(NodeId node, GpuReadings& readings) {
+  control_.observe(
+      [&](control::Step step) { control::gpu_readings_reported(step, node, std::move(readings)); });
+}
+
+void AgentLinks::handle(NodeId node, const GpuFault& fault) {
+  log_fault(links_.at(node).name, fault);
+  control_.observe([&](control::Step step) { control::gpu_fault_reported(step, node, fault); });
 }
 
 }  // namespace stoker

@@ -49,9 +49,9 @@ class AgentLinks {
   void handle(NodeId node, const TemplateChanged& changed);
   void handle(NodeId node, const TemplateGone& gone);
   void handle(NodeId node, const LogBatch& batch);
-  void handle(NodeId /*node*/, const NodeChanged& /*changed*/) {}
-  void handle(NodeId /*node*/, const GpuReadings& /*readings*/) {}
-  void handle(NodeId /*node*/, const GpuFault& /*fault*/) {}
+  void handle(NodeId node, NodeChanged& changed);
+  void handle(NodeId node, GpuReadings& readings);
+  void handle(NodeId node, const GpuFault& fault);
 
   EventLoop& loop_;
   ControlPlane& control_;

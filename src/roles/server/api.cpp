@@ -12,7 +12,7 @@ const std::vector<Rule>& rules() {
   static const std::vector<Rule> all = [] {
     std::vector<Rule> joined;
     for (const auto routes : {cluster_routes, account_routes, settings_routes, blob_routes, endpoint_routes,
-                              job_routes, scenario_routes}) {
+                              gpu_routes, job_routes, scenario_routes}) {
       std::ranges::copy(routes(), std::back_inserter(joined));
     }
     return joined;

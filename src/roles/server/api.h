@@ -49,6 +49,7 @@ std::vector<Rule> account_routes();
 std::vector<Rule> blob_routes();
 std::vector<Rule> cluster_routes();
 std::vector<Rule> endpoint_routes();
+std::vector<Rule> gpu_routes();
 std::vector<Rule> job_routes();
 std::vector<Rule> scenario_routes();
 std::vector<Rule> settings_routes();

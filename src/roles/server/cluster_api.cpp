@@ -47,11 +47,6 @@ Result<> get_node(Exchange& exchange) {
   return {};
 }
 
-Result<> list_gpus(Exchange& exchange) {
-  exchange.responder.send(json_response(gpu_listings(exchange.services.control.state())));
-  return {};
-}
-
 Result<> create_join_token(Exchange& exchange) {
   const Duration life = TRY(read_join_token_request(exchange.request.body));
   exchange.responder.send(json_response(TRY(exchange.services.accounts.add_join_token(life)), 201));
@@ -160,7 +155,6 @@ std::vector<Rule> cluster_routes() {
       {"GET", "/v1/info", Access::Tenant, get_info},
       {"GET", "/v1/nodes", Access::Administrator, list_nodes},
       {"GET", "/v1/nodes/{name}", Access::Administrator, get_node},
-      {"GET", "/v1/gpus", Access::Administrator, list_gpus},
       {"POST", "/v1/join-tokens", Access::Administrator, create_join_token},
       {"GET", "/v1/agent/server", Access::Anyone, greet_agent},
       {"POST", "/v1/agent/join", Access::Anyone, join_node},

@@ -1,4 +1,5 @@
 #include "core/control/endpoints.h"
+#include "core/control/tiers.h"
 #include "platform/store/control_store.h"
 #include "protocol/spec_json.h"
 #include "roles/server/api.h"
@@ -25,6 +26,9 @@ Result<http::Response> describe_endpoint(Services& services, const Caller& calle
   const control::EndpointControl& control = *TRY(find_endpoint(services, caller, name));
   const control::State& state = services.control.state();
   EndpointView view = view_of(state, control, services.gateway_url, now());
+  for (const control::TierStanding& standing : control::tiers_of(state, control, now())) {
+    view.tiers.push_back({standing.tier, standing.usable, standing.reason});
+  }
   for (const store::EndedReplica& ended :
        TRY(store::ended_replicas(services.database, caller.tenant, control.endpoint.id, kExitsShown))) {
     view.exits.push_back(view_of(state, ended.replica, ended.revision_number));
@@ -100,7 +104,7 @@ Result<> cool_endpoint(Exchange& exchange) {
       return TRY(describe_endpoint(services, caller, name));
     }
     if (time_is_up) {
-      return fail(ErrorCode::Timeout, "its replicas still have calls in flight, and stop when those end");
+      return fail(ErrorCode::Timeout, "its replicas still have calls in flight, and cool when those end");
     }
     return std::nullopt;
   };

@@ -10,17 +10,27 @@ namespace {
 constexpr int kJobsSuggestedFrom = 200;
 constexpr std::size_t kMaxNamesListed = 10;
 
-Result<std::string> advice(Services& services, TenantId tenant, const std::string& name) {
-  if (services.control.state().id_of(tenant, name)) {
+Result<std::string> advice(Services& services, TenantId tenant, const std::string& name, Sought sought) {
+  const control::State& state = services.control.state();
+  if (state.id_of(tenant, name)) {
     return "that is an endpoint";
   }
-  const std::vector<std::string> names = TRY(store::job_names(services.database, tenant, kJobsSuggestedFrom));
+  std::vector<std::string> names = TRY(store::job_names(services.database, tenant, kJobsSuggestedFrom));
+  for (auto named = state.endpoint_names.lower_bound({tenant, ""});
+       sought == Sought::EndpointOrJob && named != state.endpoint_names.end() && named->first.first == tenant;
+       ++named) {
+    names.push_back(named->first.second);
+  }
   std::string suggestion = names.empty() ? "" : suggest(name, names);
   const bool helps = suggestion.ends_with('?') || (!names.empty() && names.size() <= kMaxNamesListed);
-  return helps ? suggestion : "`stoker job list` shows those there are";
+  if (helps) {
+    return suggestion;
+  }
+  return sought == Sought::Job ? "`stoker job list` shows those there are"
+                               : "`stoker endpoint list` and `stoker job list` show those there are";
 }
 
-Result<Job> by_id_or_name(Services& services, TenantId tenant, const std::string& text) {
+Result<Job> by_id_or_name(Services& services, TenantId tenant, const std::string& text, Sought sought) {
   std::optional<Job> job;
   if (const std::optional<JobId> id = JobId::parse(text)) {
     job = TRY(store::find_job(services.database, tenant, *id));
@@ -29,8 +39,9 @@ Result<Job> by_id_or_name(Services& services, TenantId tenant, const std::string
     job = TRY(store::latest_job(services.database, tenant, text));
   }
   if (!job) {
-    const std::string next_step = TRY(advice(services, tenant, text));
-    return fail(ErrorCode::NotFound, "there is no job named {}; {}", quote(text), next_step);
+    const std::string next_step = TRY(advice(services, tenant, text, sought));
+    return fail(ErrorCode::NotFound, "there is no {} named {}; {}",
+                sought == Sought::Job ? "job" : "endpoint or job", quote(text), next_step);
   }
   return *job;
 }
@@ -60,9 +71,10 @@ Result<Job> element_of(Services& services, const Job& array, std::string_view in
 
 }  // namespace
 
-Result<Job> find_job(Services& services, TenantId tenant, const std::string& text) {
+Result<Job> find_job(Services& services, TenantId tenant, const std::string& text, Sought sought) {
   const auto [whole, index] = cut(text, '.');
-  const Job job = TRY(by_id_or_name(services, tenant, std::string(whole)));
+  const Job job = TRY(by_id_or_name(services, tenant, std::string(whole),
+                                    whole.size() == text.size() ? sought : Sought::Job));
   return whole.size() == text.size() ? job : element_of(services, job, index);
 }
 

@@ -12,7 +12,6 @@
 namespace stoker::api {
 
 std::vector<NodeView> node_views(const control::State& state);  // by name
-std::vector<GpuListing> gpu_listings(const control::State& state);
 
 // Of one model or family, or else of all.
 int count_gpus(std::span<const NodeView> nodes, std::optional<std::string_view> family = std::nullopt);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/control/locality.h"
 #include "core/control/replicas.h"
@@ -64,12 +65,16 @@ class Exporter {
     std::ranges::sort(scenario_.tenants, {}, &scenario::TenantEntry::name);
   }
 
+  // A scenario has no quarantine, so such a GPU is left out once its work has gone.
   void add_nodes() {
     for (const auto& [id, ledger] : state_.cluster) {
       scenario::NodeEntry& entry = scenario_.nodes.emplace_back(ledger.node());
       if (!state_.connected(id)) {
         entry.down.emplace_back();
       }
+      std::erase_if(entry.node.gpus, [&](const Gpu& gpu) {
+        return state_.quarantines.contains(gpu.uuid) && !held_gpus_.contains(gpu.uuid);
+      });
       for (const std::string& key : state_.contents.at(id).data) {
         if (const auto wanted = data_.find(key); wanted != data_.end()) {
           entry.data.push_back(wanted->second);
@@ -114,9 +119,10 @@ class Exporter {
     }
   }
 
-  scenario::Running running_at(NodeId node, const Allocation& allocation, Time start) const {
+  scenario::Running running_at(NodeId node, const Allocation& allocation, Time start) {
     scenario::Running running{.node = state_.cluster.at(node).node().name, .ran = since(start)};
     for (const GpuGrant& grant : allocation.gpus) {
+      held_gpus_.insert(grant.uuid);
       running.gpus.push_back(grant.index);
       running.slice_start = grant.slice ? std::optional(grant.slice->start) : std::nullopt;
     }
@@ -147,7 +153,7 @@ class Exporter {
     scenario_.endpoints.push_back(std::move(entry));
   }
 
-  void add_workers(const JobControl& control, scenario::JobEntry& entry) const {
+  void add_workers(const JobControl& control, scenario::JobEntry& entry) {
     const Run* run = lasting_run(control);
     for (std::size_t rank = 0; run != nullptr && rank < run->workers.size(); ++rank) {
       const Worker& worker = run->workers[rank];
@@ -190,6 +196,7 @@ class Exporter {
   Time now_;
   scenario::Scenario scenario_;
   std::map<std::string, scenario::Data> data_;  // by the control plane's key
+  std::set<std::string> held_gpus_;
   std::map<std::string, int> name_uses_;
   std::map<std::pair<TenantId, std::string>, std::string> first_names_;
   std::map<JobId, std::string> job_names_;

@@ -66,7 +66,14 @@ Result<> change_pool(Exchange& exchange) {
   Pool& pool = settings.pools[name];
   pool = TRY(changed(pool, exchange.request.body));
   TRY(save(exchange, settings));
-  exchange.responder.send({200, write_view(pool_views(exchange.services.control.state()).at(name))});
+  PoolView view = pool_views(exchange.services.control.state()).at(name);
+  if (view.nodes == 0) {
+    view.warnings.push_back(fmt::format(
+        "no node is in the pool {0}, so this waits for one that joins with --pool {0}; if the name is a "
+        "mistake, `stoker node list` shows each node's pool",
+        name));
+  }
+  exchange.responder.send({200, write_view(view)});
   return {};
 }
 

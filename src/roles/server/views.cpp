@@ -1,10 +1,12 @@
 #include "roles/server/views.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/unit_text.h"
 #include "core/control/claims.h"
 #include "core/control/routes.h"
+#include "core/control/tiers.h"
 
 namespace stoker::api {
 namespace {
@@ -12,6 +14,21 @@ namespace {
 bool has_replica_in(const control::EndpointControl& control, ReplicaState state) {
   return std::ranges::any_of(control.replicas,
                              [&](const auto& entry) { return entry.second.state == state; });
+}
+
+bool is_resuming(const Replica& replica) {
+  return replica.state == ReplicaState::Starting && replica.parking;
+}
+
+// Empty unless it is one of the three.
+std::string_view parking_word(const Replica& replica) {
+  if (is_resuming(replica)) {
+    return "resuming";
+  }
+  if (replica.state == ReplicaState::Parking) {
+    return "parking";
+  }
+  return replica.state == ReplicaState::Parked ? "parked" : "";
 }
 
 }  // namespace
@@ -54,6 +71,25 @@ std::pair<EndpointState, std::string> condition_of(const control::State& state,
   return {control.wants.empty() ? EndpointState::Idle : EndpointState::Waiting, reason};
 }
 
+std::string describe_parking(const control::State& state, const control::EndpointControl& control) {
+  constexpr std::size_t kMaxNodesNamed = 5;
+  std::map<std::string_view, std::multiset<std::string>> nodes_by_word;
+  for (const auto& [id, replica] : control.replicas) {
+    if (const std::string_view word = parking_word(replica); !word.empty()) {
+      nodes_by_word[word].insert(state.cluster.at(replica.node).node().name);
+    }
+  }
+  std::vector<std::string> parts;
+  for (const auto& [word, nodes] : nodes_by_word) {
+    const std::set<std::string> names(nodes.begin(), nodes.end());
+    const std::string where = names.size() > kMaxNodesNamed ? fmt::format("{} nodes", names.size())
+                                                            : fmt::format("{}", fmt::join(names, ", "));
+    parts.push_back(fmt::format("{} {} {} on {}", nodes.size(),
+                                nodes.size() == 1 ? "replica is" : "replicas are", word, where));
+  }
+  return fmt::format("{}", fmt::join(parts, ", and "));
+}
+
 std::string url_of(std::string_view gateway_url, std::string_view tenant, std::string_view endpoint) {
   return fmt::format("{}/{}/{}", gateway_url, tenant, endpoint);
 }
@@ -63,8 +99,10 @@ NodeView view_of(const sched::NodeLedger& ledger) {
   NodeView view{node.name,   ledger.schedulable,      node.cpu, ledger.cpu_reserved(),
                 node.memory, ledger.memory_reserved()};
   for (std::size_t i = 0; i < node.gpus.size(); ++i) {
-    view.gpus.push_back({node.gpus[i], ledger.gpu_use()[i].memory, ledger.gpu_use()[i].compute});
+    view.gpus.push_back({node.gpus[i], ledger.gpu_use()[i].memory, ledger.gpu_use()[i].compute,
+                         std::ranges::count(ledger.quarantined, node.gpus[i].uuid) > 0});
   }
+  view.quarantined_gpus = static_cast<int>(ledger.quarantined.size());
   return view;
 }
 
@@ -79,7 +117,11 @@ ReplicaView view_of(const control::State& state, const Replica& replica, int rev
           .allocation = replica.allocation,
           .gpus = describe_gpus(node, replica.allocation),
           .start = replica.start,
-          .exit = replica.exit};
+          .exit = replica.exit,
+          .resuming = is_resuming(replica),
+          .parked_memory = replica.state == ReplicaState::Parked
+                               ? std::optional(replica.allocation.memory_reserved)
+                               : std::nullopt};
 }
 
 RevisionView view_of(const control::State& state, const Revision& revision, Time now) {
@@ -98,6 +140,7 @@ EndpointView view_of(const control::State& state, const control::EndpointControl
   const Revision& revision = control.current_revision();
   EndpointView view{.name = endpoint.name,
                     .url = url_of(gateway_url, state.tenants.at(endpoint.tenant).name, endpoint.name),
+                    .tier = control::next_tier(state, control),
                     .revision = revision.number,
                     .queued = control.load.queued,
                     .in_flight = control.load.in_flight,
@@ -109,10 +152,8 @@ EndpointView view_of(const control::State& state, const control::EndpointControl
     for (const auto& [node, status] : held->second) {
       view.templates.push_back(
           {state.cluster.at(node).node().name, status.state, status.snapshot, status.memory, status.note});
-      view.tier = status.state == TemplateState::Ready ? Tier::Fork : view.tier;
     }
   }
-  view.tier = has_replica_in(control, ReplicaState::Ready) ? Tier::Warm : view.tier;
 
   for (const auto& [id, replica] : control.replicas) {
     view.replicas.push_back(view_of(state, replica, control.revisions.at(replica.revision).number));

@@ -16,6 +16,10 @@ std::string describe_gpus(const Node& node, const Allocation& allocation);
 std::pair<EndpointState, std::string> condition_of(const control::State& state,
                                                    const control::EndpointControl& control, Time now);
 
+// "2 replicas are parked on n1, and 1 replica is resuming on n2". Empty if none is parked, parking or
+// resuming.
+std::string describe_parking(const control::State& state, const control::EndpointControl& control);
+
 NodeView view_of(const sched::NodeLedger& ledger);
 ReplicaView view_of(const control::State& state, const Replica& replica, int revision_number);
 RevisionView view_of(const control::State& state, const Revision& revision, Time now);
