@@ -10,5 +10,6 @@ include(cmake/Targets.cmake)
 
 if(STOKER_TESTS)
   enable_testing()
+  add_subdirectory(tests/fakes)
 endif()
 add_subdirectory(src)

@@ -83,6 +83,7 @@ clean:
 configure-tests:
 	@scripts/packages.sh build run test
 	@scripts/python-tools.sh "$(TOOLS)" build test
+	@scripts/nvidia-headers.sh "$(CACHE)"
 	cmake --preset default --log-level=WARNING -DSTOKER_TESTS=ON
 
 build-tests: configure-tests build

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import isolation
+from harness.fake_gpus import GpuLauncher
 from harness.instance import Launcher
 from harness.waiting import SLOWDOWN
 
@@ -29,7 +30,9 @@ def pytest_itemcollected(item):
 def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
-        launchers = [value for value in (item.funcargs or {}).values() if isinstance(value, Launcher)]
+        fixtures = (item.funcargs or {}).values()
+        values = [value.launcher if isinstance(value, GpuLauncher) else value for value in fixtures]
+        launchers = [value for value in values if isinstance(value, Launcher)]
         for log in (instance.log for launcher in launchers for instance in launcher.instances):
             if log.exists():
                 tail = log.read_text(errors="replace").splitlines()[-SHOWN_LOG_LINES:]
@@ -47,6 +50,21 @@ def launcher():
 @pytest.fixture(scope="module")
 def module_launcher():
     with Launcher() as launcher:
+        yield launcher
+
+
+@pytest.fixture
+def gpu_launcher():
+    """For a test that runs Stoker on a machine with fake GPUs."""
+    launcher = GpuLauncher()
+    with launcher.cleanups:
+        yield launcher
+
+
+@pytest.fixture(scope="module")
+def module_gpu_launcher():
+    launcher = GpuLauncher()
+    with launcher.cleanups:
         yield launcher
 
 

@@ -1,4 +1,4 @@
-"""The path of real hardware, on a fake NVML and device nodes that have no driver behind them.
+"""The path of real hardware, on a fake driver and device nodes that have no driver behind them.
 
 Opening such a node fails with ENXIO if the device cgroup lets the open through, and with EPERM if not.
 """
@@ -6,28 +6,25 @@ Opening such a node fails with ENXIO if the device cgroup lets the open through,
 import inspect
 import json
 import os
-import re
 import stat
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 from workloads import deploy_python, deploy_server, run_in, run_python_in, tier_of
 
+from harness.fake_gpus import CUDA_MODULE
 from harness.instance import checked
 from harness.jobs import Jobs
-from harness.paths import BUILD, PYTHON
+from harness.paths import PYTHON
 
 pytestmark = pytest.mark.kernel
 
-LOCAL_USE_MAJORS = range(60, 64)
-MINORS = {"nvidia0": 0, "nvidia1": 1, "nvidiactl": 255, "nvidia-uvm": 128}
+NODES = ["nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm"]
 RDMA_MINORS = {"infiniband/uverbs0": 192, "infiniband/rdma_cm": 58, "infiniband/umad0": 64}
 # On real machines a GPU's index and its device number often differ.
 MINOR_OF_INDEX = [1, 0]
 FIRST_PCI_BUS = 0x1A
-ORDINARY_NODES = "null zero full random urandom tty ptmx fd"
 
 
 def try_gpu_nodes():
@@ -42,30 +39,6 @@ def try_gpu_nodes():
         except OSError as error:
             outcomes[name] = errno.errorcode[error.errno]
     return outcomes
-
-
-@pytest.fixture(scope="module")
-def fake_dev():
-    """Covers /dev, in this run's mount namespace alone, with one that has two GPUs and an RDMA adapter."""
-    taken = {
-        int(major) for major in re.findall(r"^ *(\d+) ", Path("/proc/devices").read_text(), re.MULTILINE)
-    }
-    major = next(major for major in LOCAL_USE_MAJORS if major not in taken)
-    folder = tempfile.mkdtemp()
-    script = f"""
-        mount -t tmpfs -o mode=755 dev {folder}
-        cd /dev
-        cp -a {ORDINARY_NODES} {folder}
-        for name in pts shm; do mkdir {folder}/$name; mount --bind $name {folder}/$name; done
-        mount --no-mtab --move {folder} /dev
-    """
-    subprocess.run(["sh", "-ec", script], check=True)
-    os.mkdir("/dev/infiniband")
-    for name, minor in (MINORS | RDMA_MINORS).items():
-        os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(major, minor))
-        os.chmod(f"/dev/{name}", 0o666)
-    yield
-    subprocess.run(["umount", "--lazy", "/dev"], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -88,15 +61,19 @@ def cpus_by_socket():
 
 
 @pytest.fixture(scope="module")
-def module_launcher(fake_dev, cpus_by_socket, module_launcher):
-    """The launcher must not take these fakes for something that Stoker left behind."""
-    return module_launcher
+def gpus(cpus_by_socket, module_gpu_launcher):
+    """A machine with two GPUs and an RDMA adapter."""
+    gpus = module_gpu_launcher.machine(gpus=2, minors=MINOR_OF_INDEX, memory_mib=256)
+    os.mkdir("/dev/infiniband")
+    for name, minor in RDMA_MINORS.items():
+        os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(gpus.majors[0], minor))
+        os.chmod(f"/dev/{name}", 0o666)
+    return gpus
 
 
 @pytest.fixture(scope="module")
-def instance(module_launcher):
-    fake = {"FAKE_NVML_GPUS": "2", "FAKE_NVML_MINORS": ",".join(map(str, MINOR_OF_INDEX))}
-    return module_launcher.start(env={"LD_LIBRARY_PATH": str(BUILD / "fakes"), **fake})
+def instance(gpus, module_gpu_launcher):
+    return module_gpu_launcher.launcher.start(env=gpus.env)
 
 
 def outcomes_in_server(stoker, name):
@@ -106,7 +83,7 @@ def outcomes_in_server(stoker, name):
 
 def outcomes_granted_to(replica):
     held = {f"nvidia{MINOR_OF_INDEX[grant['index']]}" for grant in replica["allocation"]["gpus"]}
-    return {name: "ENXIO" if name in {"nvidiactl", "nvidia-uvm", *held} else "EPERM" for name in MINORS}
+    return {name: "ENXIO" if name in {"nvidiactl", "nvidia-uvm", *held} else "EPERM" for name in NODES}
 
 
 def test_gpus_are_discovered_through_nvml(stoker):
@@ -132,7 +109,7 @@ def test_a_replica_opens_its_own_gpu_and_no_other(stoker):
 def test_a_replica_without_a_gpu_has_no_gpu_nodes(stoker):
     deploy_server(stoker, "plain")
 
-    assert outcomes_in_server(stoker, "plain") == dict.fromkeys(MINORS, "ENOENT")
+    assert outcomes_in_server(stoker, "plain") == dict.fromkeys(NODES, "ENOENT")
 
 
 def test_a_replica_loads_the_driver_library_by_name(stoker):
@@ -145,6 +122,22 @@ def test_a_replica_loads_the_driver_library_by_name(stoker):
 
     assert "/run/stoker/nvidia/lib64/libnvidia-ml.so" in run_python_in(stoker, "model", script)
     run_in(stoker, "model", "touch /run/stoker/nvidia/lib64/libnvidia-ml.so.1", succeeds=False)
+
+
+def test_cuda_in_a_replica_finds_its_own_gpu_alone(stoker, gpus):
+    deploy_server(stoker, "squatter", gpu=1)
+    deploy_server(stoker, "model", gpu=1)
+    (grant,) = stoker.only_replica("model")["allocation"]["gpus"]
+    script = """
+cuda = Cuda()
+cuda.write(cuda.alloc(64), b"weights")
+print(cuda.make("cuDeviceGetCount"), cuda.uuid())
+"""
+
+    printed = run_python_in(stoker, "model", CUDA_MODULE.read_text() + script)
+
+    assert printed.split() == ["1", gpus.uuid(grant["index"])]
+    assert gpus.holds(grant["index"], "weights")
 
 
 def test_a_forked_replica_opens_the_gpu_that_it_was_given_and_not_the_templates(stoker):
