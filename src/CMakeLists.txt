@@ -33,6 +33,8 @@ endif()
 stoker_folder(roles/server USES core_control platform_store platform_blob platform_http)
 stoker_folder(roles/gateway USES core_route platform_http LINKS Boost::headers)
 stoker_folder(roles/agent USES core_scale platform_blob platform_gpu platform_http platform_image platform_sandbox)
+stoker_embed(roles_agent embedded_shim ROOT ${PROJECT_BINARY_DIR}/shim
+             FILES ${PROJECT_BINARY_DIR}/shim/libstoker-share.so DEPENDS stoker-share)
 stoker_folder(roles/keeper USES platform_gpu platform_sandbox)
 stoker_folder(roles/sim USES core_control protocol platform_gpu)
 

@@ -22,4 +22,8 @@ Result<> move(const Machine& machine, SandboxId sandbox, ReplicaId replica, cons
 // Once it has ended.
 void close(const Machine& machine, SandboxId sandbox, ReplicaId replica);
 
+// The most that NVML may show for a replica that keeps to its cap, with that many processes on the GPU. The
+// driver takes memory for each that the shim cannot see, such as for kernels that it loads on first use.
+Bytes tolerated(const Gpu& gpu, const GpuGrant& grant, int processes);
+
 }  // namespace stoker::shares
