@@ -11,6 +11,7 @@ BENCH_ARGS ?=
 export STOKER_TEST_WHEELS := $(CACHE)/wheels
 export STOKER_TEST_TORCH_PYTHON := $(CACHE)/torch-venv/bin/python
 export STOKER_TEST_HF_HOME := $(CACHE)/hf
+export STOKER_TEST_OLD_GLIBC := $(CACHE)/glibc-2.28
 
 # Files that are tracked or could be, less those deleted since the last commit.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
@@ -72,7 +73,7 @@ bench: build test-assets bench-scheduler
 bench-scheduler: build
 	@scripts/packages.sh run test
 	@scripts/python-tools.sh "$(TOOLS)" test
-	@scripts/kubernetes.sh "$(CACHE)"
+	@scripts/conda.sh "$(CACHE)" kubernetes kubernetes-server=1.34 etcd=3.4
 	PYTHONPATH=tests $(PYTHON) bench/packing.py
 	PYTHONPATH=tests $(PYTHON) bench/jobs.py
 	PYTHONPATH=tests $(PYTHON) bench/decisions.py "$(CACHE)/kubernetes/bin"

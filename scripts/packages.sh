@@ -29,7 +29,10 @@ packages_of() {
                 libcli11-dev libfmt-dev libspdlog-dev libmnl-dev libcurl4-openssl-dev libssl-dev
             ;;
         run) echo crun nftables python3 ca-certificates ;;
-        test) echo libgtest-dev libgmock-dev librapidcheck-dev iproute2 iptables git mount util-linux openssl ;;
+        test)
+            echo libgtest-dev libgmock-dev librapidcheck-dev iproute2 iptables git mount util-linux openssl \
+                binutils musl-tools golang-go
+            ;;
         lint) echo clang-tidy-19 clang-format-19 shellcheck git ;;
         bench) echo podman netavark iptables nginx wrk ;;
         vm) echo qemu-system-x86 busybox-static e2fsprogs kmod xz-utils ;;

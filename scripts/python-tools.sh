@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the pinned Python tools of the named groups into a virtual environment, once.
 #
-#   scripts/python-tools.sh FOLDER build|test|lint|kubernetes...
+#   scripts/python-tools.sh FOLDER build|test|lint|conda...
 set -eu
 
 venv=$1

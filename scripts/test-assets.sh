@@ -4,6 +4,8 @@
 #   wheels/       sentence-transformers and all that it needs, PyPI's PyTorch included
 #   torch-venv/   those wheels, installed and byte-compiled
 #   hf/           a Hugging Face cache that holds MiniLM
+#   glibc-2.28/   the oldest C library that the shim must load with
+#   nvidia/       NVIDIA's headers
 #
 #   scripts/test-assets.sh CACHE_FOLDER
 set -eu
@@ -17,6 +19,12 @@ model=sentence-transformers/all-MiniLM-L6-v2
 inputs="$(/usr/bin/python3 --version) $(paste -sd' ' "$pins") $model"
 is_done() { [ "$(cat "$cache/$1/.done" 2>/dev/null)" = "$inputs" ]; }
 mark_done() { echo "$inputs" >"$cache/$1/.done"; }
+
+"$(dirname "$0")/nvidia-headers.sh" "$cache"
+
+machine=$(uname -m)
+"$(dirname "$0")/conda.sh" "$cache" sysroot "sysroot_linux-${machine#x86_}=2.28"
+[ -e "$cache/glibc-2.28" ] || ln -sf "sysroot/$machine-conda-linux-gnu/sysroot" "$cache/glibc-2.28"
 
 if ! is_done wheels; then
     echo "Downloading about 3 GB of wheels to $cache/wheels" >&2

@@ -1,21 +1,21 @@
 #!/bin/sh
-# Installs conda-forge's etcd and Kubernetes control plane into CACHE_FOLDER/kubernetes, once. It starts nothing.
+# Installs packages of conda-forge into CACHE_FOLDER/NAME, once. It starts nothing.
 #
-#   scripts/kubernetes.sh CACHE_FOLDER
+#   scripts/conda.sh CACHE_FOLDER NAME PACKAGE...
 set -eu
 
 cache=$1
-target="$cache/kubernetes"
-pins="kubernetes-server=1.34 etcd=3.4"
+target="$cache/$2"
+shift 2
+pins=$*
 
 if [ "$(cat "$target/.done" 2>/dev/null)" = "$pins" ]; then
     exit 0
 fi
-"$(dirname "$0")/python-tools.sh" "$cache/tools" kubernetes
+"$(dirname "$0")/python-tools.sh" "$cache/tools" conda
 
 echo "Installing $pins in $target" >&2
-# shellcheck disable=SC2086  # One word for each package.
-"$cache/tools/bin/python" - "$target" $pins <<'PYTHON'
+"$cache/tools/bin/python" - "$target" "$@" <<'PYTHON'
 import asyncio
 import sys
 import tempfile
