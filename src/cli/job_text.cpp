@@ -39,7 +39,7 @@ std::string sentence(std::string_view name, std::string_view state) {
 
 // Leaves out a detail that only repeats the state.
 std::string sentence(std::string_view name, std::string_view state, std::string_view detail) {
-  const std::string start = sentence(name, state);
+  std::string start = sentence(name, state);
   if (detail.empty() || detail == fmt::format("it was {}", state)) {
     return start;
   }
