@@ -122,23 +122,27 @@ std::optional<Time> review_parking(Step step, EndpointControl& control) {
   }
   std::vector<Replica*> parked;
   int awake = 0;
+  std::optional<Time> next;
+  const auto stop_by = [&](Replica& replica, Time deadline) {
+    if (deadline <= step.now) {
+      stop(step, replica);
+    } else {
+      next = std::min(next.value_or(deadline), deadline);
+    }
+  };
   for (auto& [id, replica] : control.replicas) {
     awake += takes_or_will_take_calls(replica) && replica.revision == control.current_revision().id ? 1 : 0;
     if (replica.state == ReplicaState::Parked) {
       parked.push_back(&replica);
+    } else if (replica.state == ReplicaState::Parking && step.state.connected(replica.node)) {
+      stop_by(replica, replica.parking->since + kLongestParking);
     }
   }
   std::ranges::sort(parked, std::greater(),
                     [](const Replica* replica) { return std::pair(replica->parking->since, replica->id); });
   int places = control.current_revision().spec.scale.max_replicas - awake;
-  std::optional<Time> next;
   for (Replica* replica : parked) {
-    const Time expiry = replica->parking->since + kLongestParked;
-    if (--places < 0 || expiry <= step.now) {
-      stop(step, *replica);
-    } else {
-      next = expiry;
-    }
+    stop_by(*replica, --places < 0 ? step.now : replica->parking->since + kLongestParked);
   }
   return next;
 }

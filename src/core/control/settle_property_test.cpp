@@ -1,11 +1,12 @@
 #include <random>
 
+#include "core/control/gpus.h"
 #include "core/control/test_rig.h"
 
 namespace stoker::control {
 namespace {
 
-constexpr int kSeeds = 40;
+constexpr int kSeeds = 80;
 constexpr int kEvents = 300;
 constexpr int kNodes = 3;
 constexpr int kMaxRoundsToDrain = 5000;
@@ -18,13 +19,18 @@ class Chaos : public Rig {
     add_tenant(kAda, 3);
     add_tenant(kBob, 2);
     for (int number = 1; number <= kNodes; ++number) {
-      connect(node_with(number, 2));
+      Node node = node_with(number, 2);
+      node.checkpoints = static_cast<Checkpoints>(number - 1);
+      connect(node);
     }
   }
 
-  void act() {
-    const int kind = below(100);
-    if (kind < 15) {
+  // With `serving`, endpoints are used so often that their replicas live to be parked and resumed.
+  void act(bool serving) {
+    const int kind = serving && below(5) > 0 ? 25 + below(30) : below(100);
+    if (kind < 2) {
+      upset_a_gpu();
+    } else if (kind < 15) {
       submit_any();
     } else if (kind < 25) {
       wish_any();
@@ -49,6 +55,12 @@ class Chaos : public Rig {
         used[grant.uuid] += process.status.exit ? Bytes{} : grant.memory;
         ASSERT_LE(used[grant.uuid], gibibytes(24));
       }
+    }
+  }
+
+  void check_memory_is_not_overcommitted() const {
+    for (const auto& [id, ledger] : state.cluster) {
+      ASSERT_LE(ledger.memory_reserved(), ledger.node().memory);
     }
   }
 
@@ -78,6 +90,9 @@ class Chaos : public Rig {
     for (const auto& [id, node] : std::map(store.nodes)) {
       connect(node);
     }
+    for (const auto& [uuid, quarantine] : std::map(state.quarantines)) {
+      happen([&](Step step) { release_gpu(step, {quarantine.node, uuid}); });
+    }
     for (const auto& [name, id] : std::map(state.endpoint_names)) {
       EXPECT_TRUE(ask([&](Step step) { return delete_endpoint(step, kAda, name.second); }));
     }
@@ -96,6 +111,8 @@ class Chaos : public Rig {
     EXPECT_EQ(state.scheduler.standing(kAda, now).allocated, MilliGpu{});
   }
 
+  int resumes = 0;
+
  private:
   int below(std::size_t count) { return static_cast<int>(random_() % count); }
 
@@ -108,6 +125,9 @@ class Chaos : public Rig {
     ResourceRequest request{.gpu = {.count = below(3)}};
     if (request.gpu.count == 1 && below(2) == 0) {
       request.gpu.fraction = MilliGpu{250} * (1 + below(3));
+    }
+    if (below(4) == 0) {
+      request.memory = gibibytes(10) * (1 + below(3));
     }
     return request;
   }
@@ -141,10 +161,12 @@ class Chaos : public Rig {
 
   void use_an_endpoint() {
     const std::string name = fmt::format("web{}", below(2));
-    if (!state.id_of(kAda, name) || below(6) == 0) {
+    if (!state.id_of(kAda, name) || below(12) == 0) {
       EndpointSpec spec = endpoint_spec(name, 0, std::to_string(below(3)));
       spec.workload.resources = any_request();
-      spec.scale.min_replicas = below(2);
+      spec.scale = {.min_replicas = below(4) / 3,
+                    .keep_warm = below(2) * 1min,
+                    .park = spec.workload.resources.gpu.count < 2};
       deploy(spec);
       return;
     }
@@ -167,11 +189,29 @@ class Chaos : public Rig {
     }
     if (process.told_to_stop && below(5) > 0) {
       end(id, ExitKind::Stopped);
+    } else if (process.ordered_turn > process.status.turn && below(8) == 0) {
+      end(id, ExitKind::ParkFailed);
+    } else if (process.ordered_turn > process.status.turn) {
+      resumes += process.status.parked() ? 1 : 0;
+      finish_turn(id, gibibytes(below(30)));
     } else if (!process.status.start && below(5) > 0) {
       ready(id);
     } else if (state.workers.contains(id) || below(4) == 0) {
       end(id, below(4) == 0 ? ExitKind::Crashed : ExitKind::Succeeded);
     }
+  }
+
+  void upset_a_gpu() {
+    const Node& node = store.nodes.at(any_key(store.nodes));
+    const GpuPlace gpu{node.id, node.gpus.at(below(2)).uuid};
+    GpuReadings readings{{{.uuid = gpu.uuid, .compute_pct = below(2) * 100}}};
+    for (const auto& [id, process] : processes) {
+      readings.replicas.push_back({id, gibibytes(below(24))});
+    }
+    happen([&](Step step) {
+      gpu_readings_reported(step, node.id, readings);
+      below(3) == 0 ? quarantine_gpu(step, gpu, "broken") : release_gpu(step, gpu);
+    });
   }
 
   void upset_a_node() {
@@ -200,15 +240,18 @@ class Chaos : public Rig {
 TEST(Settle, NoOrderOfEventsOvercommitsSplitsAGangOrStrandsAJob) {
   int succeeded = 0;
   int evictions = 0;
+  int resumes = 0;
   for (int seed = 1; seed <= kSeeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Chaos chaos(seed);
     for (int event = 0; event < kEvents && !HasFailure(); ++event) {
-      chaos.act();
+      chaos.act(seed % 2 == 0);
+      chaos.check_memory_is_not_overcommitted();
       chaos.check_no_overcommit();
       chaos.check_no_partial_gang();
     }
     chaos.drain();
+    resumes += chaos.resumes;
     for (const auto& [id, job] : chaos.store.jobs) {
       succeeded += job.state == JobState::Succeeded ? 1 : 0;
       evictions += job.evictions;
@@ -216,6 +259,7 @@ TEST(Settle, NoOrderOfEventsOvercommitsSplitsAGangOrStrandsAJob) {
   }
   EXPECT_GT(succeeded, kSeeds);
   EXPECT_GT(evictions, kSeeds);
+  EXPECT_GT(resumes, kSeeds / 4);
 }
 
 }  // namespace

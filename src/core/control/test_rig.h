@@ -119,6 +119,8 @@ class Rig {
     Allocation allocation;
     ReplicaStatus status;
     bool told_to_stop = false;
+    int ordered_turn = 0;
+    Bytes room;  // to park in
   };
 
   Rig() { add_tenant(kAda, 0); }
@@ -179,6 +181,19 @@ class Rig {
 
   void ready(ReplicaId id) {
     processes.at(id).status = {id, 7, StartReport{}};
+    report(id);
+  }
+  // It parks in `memory`, or resumes in `time`, as it was told to.
+  void finish_turn(ReplicaId id, Bytes memory = {}, Duration time = {}) {
+    Process& process = processes.at(id);
+    ASSERT_EQ(process.ordered_turn, process.status.turn + 1);
+    process.status.turn += 1;
+    if (process.status.parked()) {
+      process.status.parked_memory = memory;
+      process.allocation = {};
+    } else {
+      process.status.start = StartReport{Tier::Parked, {{"restore", time}}};
+    }
     report(id);
   }
   void end(ReplicaId id, ExitKind kind) {
@@ -244,6 +259,7 @@ class Rig {
   std::vector<ReplicaId> started;  // replicas
   std::vector<StartWorker> started_workers;
   std::vector<ReplicaId> stopped;
+  std::map<NodeId, GpuOrders> orders;
   std::map<JobId, std::string> logs;
 
  private:
@@ -285,7 +301,19 @@ class Rig {
     }
   }
   void obey(NodeId, const ForgetReplica& forget) { processes.erase(forget.replica); }
-  void obey(NodeId, const auto&) {}
+  void obey(NodeId, const ParkReplica& park) {
+    Process& process = processes.at(park.replica);
+    process.ordered_turn = park.turn;
+    process.room = park.room;
+  }
+  void obey(NodeId, const ResumeReplica& resume) {
+    Process& process = processes.at(resume.replica);
+    process.ordered_turn = resume.turn;
+    process.allocation = resume.allocation;
+  }
+  void obey(NodeId node, const GpuOrders& given) { orders[node] = given; }
+  void obey(NodeId, const DropTemplate&) {}
+  void obey(NodeId, const InjectGpuFault&) {}
 
   std::uint64_t seed_ = 1;
 };

@@ -16,7 +16,7 @@ const MigProfile* profile_for(const Gpu& gpu, const GpuRequest& request) {
   for (const MigProfile& profile : gpu.mig_profiles) {
     // A profile such as 1g.10gb+me takes the GPU's one set of media engines, so it must be asked for.
     const bool suits = request.mig == kAutoMig ? !profile.name.contains('+') : request.mig == profile.name;
-    if (suits && profile.memory >= request.memory.value_or(Bytes{}) &&
+    if (suits && profile.max_instances > 0 && profile.memory >= request.memory.value_or(Bytes{}) &&
         (smallest == nullptr || std::pair(profile.memory_slices, profile.compute_slices) <
                                     std::pair(smallest->memory_slices, smallest->compute_slices))) {
       smallest = &profile;

@@ -1,6 +1,7 @@
 #include "core/sched/explain.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/unit_text.h"
@@ -16,8 +17,7 @@ constexpr std::size_t kMostHolders = 10;
 
 Result<> check_worker(const Cluster& cluster, const Work& work, const Shape& shape) {
   const auto could_hold = [&](const Site& site) {
-    Occupancy empty;
-    empty.clear(*site.kind);
+    const Occupancy empty = Occupancy::of_sound(*site.kind);
     return admits(site, work.where) && Space{cluster.hardware(), *site.kind, empty}.slots({&shape}, 1) == 1;
   };
   if (cluster.sites().empty() || std::ranges::any_of(cluster.sites(), could_hold)) {
@@ -89,6 +89,19 @@ std::string describe_best_node(const Books& books, const Entry& entry) {
   return verdict.empty() ? "" : fmt::format(" (node {}: {})", books.cluster.site(*best).node.name, verdict);
 }
 
+// Of the first GPU that it could otherwise use.
+std::string describe_quarantine(const Cluster& cluster, const Entry& entry) {
+  for (const Site& site : cluster.sites()) {
+    if (site.kind->quarantined != 0 && entry.shape->gpus > 0 &&
+        why_never(cluster, site, *entry.shape, entry.work.where).empty()) {
+      return fmt::format(
+          "GPU {} of node {} is quarantined. An administrator can see why with `stoker gpu list`",
+          site.node.gpus[std::countr_zero(site.kind->quarantined)].index, site.node.name);
+    }
+  }
+  return {};
+}
+
 std::string describe_reservation(const Entry& entry) {
   const std::string text = "the room for it is reserved for earlier work, which it might delay";
   if (entry.line->kept_until) {
@@ -119,6 +132,9 @@ std::string why_it_waits(Books& books, const Entry& entry) {
     if (away != books.cluster.sites().end()) {
       return because(fmt::format("node {} is not connected", away->node.name));
     }
+    if (const std::string quarantine = describe_quarantine(books.cluster, entry); !quarantine.empty()) {
+      return because(quarantine);
+    }
     return because(fmt::format("even with nothing else running, {}. Ask for fewer workers, or add nodes",
                                describe_vacancy(entry, ever)));
   }
@@ -148,7 +164,9 @@ std::string why_it_won(const Books& books, const Run& run) {
   if (cost.near < 0) {
     reasons.push_back(fmt::format("it is near {}", fmt::join(run.entry->work.where.near, " or ")));
   }
-  if (cost.start < 0) {
+  if (run.resumed) {
+    reasons.emplace_back("it was parked there");
+  } else if (cost.start < 0) {
     reasons.emplace_back("its template or files were there already, so it starts sooner");
   }
   if (run.gpus.total().value > 0 && books.cluster.hardware().gpu_kinds().size() > 1 && cost.price == 0) {
@@ -157,7 +175,7 @@ std::string why_it_won(const Books& books, const Run& run) {
   if (run.layout.claims.front().gpus.size() > 1 && !site.kind->links.empty() && cost.links == 0) {
     reasons.emplace_back("its GPUs are as well linked as any on the node");
   }
-  if (reasons.empty() || (run.made_way == 0 && cost.near == 0 && cost.start == 0)) {
+  if (reasons.empty() || (run.made_way == 0 && cost.near == 0 && cost.start == 0 && !run.resumed)) {
     reasons.push_back(site.kind->strategy == PoolStrategy::Spread
                           ? fmt::format("pool {} spreads, and of the nodes that fitted it was the least used",
                                         site.node.pool)
@@ -272,6 +290,9 @@ std::string summarise(Books& books, const Entry& entry) {
   if (entry.hold) {
     return entry.run ? "it is being moved, and its new room is held"
                      : "other work is stopping to make room for it";
+  }
+  if (entry.run && entry.parked && entry.run->state == RunState::Running) {
+    return "it is parked there, and holds only memory";
   }
   if (entry.run) {
     return entry.run->state == RunState::Leaving ? "it is stopping" : why_it_won(books, *entry.run);

@@ -77,6 +77,7 @@ struct Run {
   std::vector<std::uint64_t> passed;  // the serials of the lines on whose reservations it runs
   bool awaited = false;               // others kept off its room, or were evicted from it, while it waited
   int made_way = 0;                   // how many runs were stopped for it
+  bool resumed = false;
 
   bool is_gone(std::size_t rank) const { return !placements.empty() && !placements[rank].node; }
 };

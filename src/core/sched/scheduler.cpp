@@ -281,6 +281,7 @@ void Scheduler::resume(WorkId started, const Allocation& allocation) {
   books.withdraw(*resumed.run);
   parts_->reallocate(run, allocation, [&] {
     run.entry = &resumed;
+    run.resumed = true;
     resumed.run = std::move(stand_in.run);
     resumed.work.rank = stand_in.work.rank;
     resumed.work.submitted = stand_in.work.submitted;

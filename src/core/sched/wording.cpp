@@ -1,6 +1,7 @@
 #include "core/sched/wording.h"
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "base/unit_text.h"
@@ -39,10 +40,32 @@ std::string why_not_admitted(const Site& site, const Whereabouts& where) {
                                        : fmt::format("no label {}", where.topology.require.value_or(""));
 }
 
+// Empty unless other MIG modes would do.
+std::string why_not_in_this_mode(const Node& node, const Shape& shape) {
+  int would_suit = 0;
+  const Gpu* wrong = nullptr;
+  for (const Gpu& gpu : node.gpus) {
+    Gpu changed = gpu;
+    changed.mig_mode = MigMode::Either;
+    if (grant_on(changed, shape.request.gpu)) {
+      ++would_suit;
+      wrong = grant_on(gpu, shape.request.gpu) ? wrong : &gpu;
+    }
+  }
+  if (wrong == nullptr || would_suit < shape.gpus) {
+    return {};
+  }
+  const std::string_view mode = wrong->mig_mode == MigMode::On ? "on" : "off";
+  return wrong->mig_mode_stuck.empty()
+             ? fmt::format("MIG is {}, and stays so without `stoker pool set {} --change-mig-mode`", mode,
+                           node.pool)
+             : fmt::format("MIG is {}, and would not change: {}", mode, wrong->mig_mode_stuck);
+}
+
 std::string why_no_gpu_suits(const Node& node, const GpuRequest& request) {
   GpuRequest by_model{.count = 1, .models = request.models};
-  const auto gpu =
-      std::ranges::find_if(node.gpus, [&](const Gpu& each) { return grant_on(each, by_model).has_value(); });
+  const auto gpu = std::ranges::find_if(
+      node.gpus, [&](const Gpu& each) { return grant_on({.model = each.model}, by_model).has_value(); });
   if (gpu == node.gpus.end()) {
     return node.gpus.empty() ? "a GPU is needed" : fmt::format("not {}", fmt::join(request.models, " or "));
   }
@@ -122,11 +145,13 @@ std::string why_never(const Cluster& cluster, const Site& site, const Shape& sha
   if (!admits(site, where)) {
     return why_not_admitted(site, where);
   }
-  Occupancy empty;
-  empty.clear(*site.kind);
+  const Occupancy empty = Occupancy::of_sound(*site.kind);
   const std::ptrdiff_t suitable =
       std::ssize(open_portions({cluster.hardware(), *site.kind, empty}, {&shape}));
   if (suitable < shape.gpus) {
+    if (std::string mode = why_not_in_this_mode(site.node, shape); !mode.empty()) {
+      return mode;
+    }
     return suitable == 0 ? why_no_gpu_suits(site.node, shape.request.gpu) : "too few such GPUs";
   }
   if (site.node.cpu < shape.cpu) {
@@ -147,8 +172,10 @@ std::string why_not_now(const Cluster& cluster, NodeNumber node, const Seeker& s
     const bool others_share = std::ranges::any_of(space.used.gpus, [&](const GpuOccupancy& gpu) {
       return gpu.sharer && gpu.sharer != seeker.tenant && gpu.free >= shape.least_amount();
     });
+    const int quarantined = std::popcount(space.kind.quarantined);
     return fmt::format(
-        "room on {} of {} GPUs{}", open, space.kind.gpus.size(),
+        "room on {} of {} GPUs{}{}", open, space.kind.gpus.size(),
+        quarantined > 0 ? fmt::format(", with {} quarantined", quarantined) : "",
         shape.request.gpu.is_share() && others_share ? ", since tenants do not share one" : "");
   }
   if (space.kind.cpu - space.used.cpu < shape.cpu) {
