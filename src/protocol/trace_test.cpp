@@ -36,7 +36,7 @@ TEST(Trace, APodListReadsTheSameHoweverASpreadsheetSavedIt) {
            "sep=;\n\"Pods, May\n;;;;\n" + kSemicolons + "a;12000;16384;1;1000\n",
            std::string(
                ",GPU_Milli,Name,Note,Num GPU,memory-mib, cpu_milli\n0,1000,a,\"x\"\"\ny\",1,16384, 12000\n"),
-           kHeader + "\"a\",12000.0,1.6384E4,1.00,1e+3,,\n" + kHeader,
+           fmt::format("{0}\"a\",12000.0,1.6384E4,1.00,1e+3,,\n{0}", kHeader),
            kHeader + "a,\"12,000\",\"16,384\",1,\"1,000\"\n",
            kHeader + "a,12 000,16\u00A0384,1,1'000\n",
            kSemicolons + "a;12.000;16.384;1;1.000\n",
