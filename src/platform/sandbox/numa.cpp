@@ -62,8 +62,8 @@ std::string cpus_beside_gpus(const NumaNodes& nodes, const Allocation& allocatio
 }
 
 std::string memory_beside_gpus(const NumaNodes& nodes, const Allocation& allocation) {
-  const bool pinned = allocation.numa_node && !cpus_beside_gpus(nodes, allocation).empty();
-  return pinned ? std::to_string(*allocation.numa_node) : "";
+  return allocation.numa_node && nodes.contains(*allocation.numa_node) ? std::to_string(*allocation.numa_node)
+                                                                       : "";
 }
 
 }  // namespace stoker

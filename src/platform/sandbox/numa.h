@@ -22,7 +22,7 @@ NumaNodes read_numa_nodes(const std::vector<int>& usable, const Path& folder = "
 // The CPUs of the allocation's NUMA node, as a cpuset lists them. Empty if it has none, or outgrows it.
 std::string cpus_beside_gpus(const NumaNodes& nodes, const Allocation& allocation);
 
-// Likewise that NUMA node itself, for its memory.
+// That NUMA node itself. Memory only prefers it, so this holds for an allocation that outgrows it too.
 std::string memory_beside_gpus(const NumaNodes& nodes, const Allocation& allocation);
 
 }  // namespace stoker

@@ -40,10 +40,10 @@ TEST_F(NumaTest, PinsOnlyWhatFitsItsNode) {
   EXPECT_EQ(cpus_for(std::nullopt, 1, 1), "");
 }
 
-TEST_F(NumaTest, MemoryIsPinnedWhenCpusAre) {
+TEST_F(NumaTest, MemoryPrefersItsNodeEvenIfItIsTooSmall) {
   const NumaNodes nodes = read_numa_nodes(usable, folder.path());
-  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(8), .numa_node = 1}), "1");
-  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(9), .numa_node = 1}), "");
+  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(9), .numa_node = 1}), "1");
+  EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(1), .numa_node = 2}), "");
   EXPECT_EQ(memory_beside_gpus(nodes, {.cpu_cap = kOneCpu, .memory_cap = gibibytes(1)}), "");
 }
 
