@@ -133,6 +133,7 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
   // Tenants' files, which may be setuid, lie below it.
   TRY(make_folder(machine.folder, 0700));
   TRY(make_folder(machine.sandboxes()));
+  TRY(make_folder(machine.gpu_records()));
   TRY(unpack_programs(machine));
   machine.fingerprint = fingerprint_of(machine);
   machine.rdma_devices = find_rdma_devices();
@@ -151,7 +152,9 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
                   .labels = options.labels,
                   .address = options.address.empty() ? "127.0.0.1" : options.address,
                   .rdma = !machine.rdma_devices.empty(),
-                  .driver = machine.inventory.driver_version};
+                  .driver = machine.inventory.driver_version,
+                  .checkpoints = machine.inventory.checkpoints,
+                  .checkpoints_note = machine.inventory.checkpoints_note};
   for (const NodeGpu& found : machine.inventory.gpus) {
     machine.node.gpus.push_back(found.gpu);
   }
@@ -163,6 +166,18 @@ Result<Machine> Machine::prepare(const AgentOptions& options) {
     std::ignore = machine.release();
     return Failure(claimed.error());
   }
+  return machine;
+}
+
+Machine Machine::with(const NodeGpu& changed) const {
+  Machine machine = *this;
+  for (std::size_t position = 0; position < node.gpus.size(); ++position) {
+    if (node.gpus[position].uuid == changed.gpu.uuid) {
+      machine.node.gpus[position] = changed.gpu;
+      machine.inventory.gpus[position] = changed;
+    }
+  }
+  machine.fingerprint = fingerprint_of(machine);
   return machine;
 }
 
@@ -219,10 +234,12 @@ Result<RunReplica> Machine::order_for(ReplicaId replica, const Allocation& alloc
                     .memory_nodes = memory_beside_gpus(numa_nodes, allocation)};
 }
 
-Bytes Machine::template_budget(Bytes held) const {
-  const Bytes total = memory_figure("MemTotal");
-  return std::min(total / kTemplateMemoryPart,
-                  held + memory_figure("MemAvailable") - total / kSystemMemoryPart);
+Bytes Machine::template_budget() {
+  return memory_figure("MemTotal") / kTemplateMemoryPart;
+}
+
+Bytes Machine::spare_memory() {
+  return memory_figure("MemAvailable") - memory_figure("MemTotal") / kSystemMemoryPart;
 }
 
 }  // namespace stoker

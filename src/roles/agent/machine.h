@@ -19,6 +19,9 @@ struct Machine {
   // On a failure it undoes what it did, unless an earlier run's sandboxes need it.
   static Result<Machine> prepare(const AgentOptions& options);
 
+  // A copy in which one GPU has changed.
+  Machine with(const NodeGpu& changed) const;
+
   // Removes the firewall rules and the parent cgroup, once no sandbox is left.
   Result<> release() const;
 
@@ -31,13 +34,16 @@ struct Machine {
   }
   Path revisions() const { return folder / "revisions"; }
   Path revision_folder(RevisionId revision) const { return revisions() / revision.text(); }
+  Path gpu_records() const { return folder / "gpus"; }
   Path tenant_folder(TenantId tenant) const { return folder / "tenants" / tenant.text(); }
 
   // What a keeper needs to run a replica within its allocation: the devices that it may open, and its CPUs.
   Result<RunReplica> order_for(ReplicaId replica, const Allocation& allocation, bool rdma) const;
 
-  // How much memory templates that hold `held` now may keep.
-  Bytes template_budget(Bytes held) const;
+  // The most memory that templates may hold, and how much is free beyond the system's own part. That is
+  // negative under pressure.
+  static Bytes template_budget();
+  static Bytes spare_memory();
 
   AgentOptions options;
   Path folder;

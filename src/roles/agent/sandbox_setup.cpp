@@ -5,6 +5,8 @@
 #include "platform/image/host_image.h"
 #include "platform/image/python_environment.h"
 #include "platform/sandbox/network.h"
+#include "roles/agent/shares.h"
+#include "roles/agent/slices.h"
 #include "roles/agent/worker_identity.h"
 
 namespace stoker {
@@ -99,6 +101,7 @@ void add_gpus(SandboxConfig& config, const Machine& machine) {
       config.devices.push_back(*gpu.device);
     }
   }
+  Slices::equip(machine.inventory, config);
   config.mounts.push_back({*machine.driver_files, std::string(kDriverPath)});
   put_first_in(config.env, "LD_LIBRARY_PATH", fmt::format("{}/lib64", kDriverPath));
   config.env["PATH"] += fmt::format(":{}/bin:/usr/local/cuda/bin", kDriverPath);
@@ -175,6 +178,7 @@ Result<SandboxConfig> complete(SandboxConfig config, const Machine& machine, con
   }
   if (!occupant.allocation.gpus.empty()) {
     add_gpus(config, machine);
+    TRY(shares::equip(machine, config, occupant.allocation));
   }
   TRY(machine.sandbox_folder(config.id).write_config(config));
   return config;

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 
-#include "core/scale/templates.h"
 #include "platform/os/clock.h"
 #include "platform/os/crypto.h"
 #include "platform/os/log.h"
-#include "roles/agent/sandbox_setup.h"
-#include "roles/agent/worker_identity.h"
+#include "roles/agent/shares.h"
 
 namespace stoker {
 namespace {
 
 constexpr Duration kAdoptionWarning = 10s;
-constexpr Duration kBudgetReview = 1s;
-constexpr Bytes kSandboxOverhead = mebibytes(8);  // its keeper, init and kernel objects
 
 }  // namespace
 
@@ -26,16 +22,20 @@ Sandboxes::Sandboxes(KeeperLink::Services services, ServerAccess server, Replica
       report_(std::move(report)),
       ids_(random_seed()),
       builds_(services, report_),
+      gpus_(services.loop, services.machine,
+            {report_, std::bind_front(&Sandboxes::end, this), std::bind_front(&Sandboxes::note, this),
+             [this] { retire_gpu_sandboxes(); }}),
       adoption_warning_(services.loop),
-      budget_review_(services.loop) {}
+      memory_review_(services.loop) {}
 
-Sandboxes::Sandbox& Sandboxes::add(SandboxId id, SandboxKind kind, RevisionId revision) {
+Sandboxes::Sandbox& Sandboxes::add(SandboxId id, const Purpose& purpose) {
   const auto on_message = [this, id](FromKeeper& message) {
     std::visit([&](const auto& alternative) { heard(id, alternative); }, message);
   };
   KeeperLink::Handlers handlers{on_message, std::bind_front(&Sandboxes::gone, this, id)};
   Sandbox& sandbox = sandboxes_[id];
-  sandbox = {.kind = kind, .revision = revision, .last_used = now()};
+  sandbox = {purpose};
+  sandbox.last_used = now();
   sandbox.link = std::make_unique<KeeperLink>(services_, id, std::move(handlers));
   return sandbox;
 }
@@ -49,7 +49,9 @@ Result<> Sandboxes::adopt(Task done) {
     const Result<SandboxConfig> config = services_.machine.sandbox_folder(*id).read_config();
     // One with no config never had a keeper, and is cleared up like one whose keeper has gone.
     Sandbox& sandbox =
-        add(*id, config ? config->kind : SandboxKind::Server, config ? config->revision : RevisionId{});
+        add(*id, config ? Purpose{config->kind, config->revision, config->tenant, config->owner, config->rank,
+                                  !config->devices.empty(), static_cast<uid_t>(config->first_user_id)}
+                        : Purpose{});
     sandbox.synced = false;
     sandbox.outdated = config && config->machine_fingerprint != services_.machine.fingerprint;
     sandbox.link->reconnect();
@@ -71,12 +73,13 @@ void Sandboxes::check_adopted() {
   if (when_adopted_ &&
       std::ranges::all_of(sandboxes_, [](const auto& entry) { return entry.second.synced; })) {
     adoption_warning_.cancel();
+    gpus_.begin();
     std::exchange(when_adopted_, nullptr)();
   }
 }
 
 AgentHello Sandboxes::hello() const {
-  AgentHello hello{services_.machine.node};
+  AgentHello hello{.node = gpus_.machine()->node, .faults = gpus_.faults()};
   for (const auto& [id, held] : replicas_) {
     hello.replicas.push_back(held.status);
   }
@@ -109,125 +112,49 @@ bool Sandboxes::has_sandbox_of(RevisionId revision) const {
                              [&](const auto& entry) { return entry.second.revision == revision; });
 }
 
-template <typename Start>
-void Sandboxes::open_sandbox(SandboxKind kind, RevisionId revision, const Start& start, RunReplica order) {
-  const auto id = ids_.next<SandboxId>();
-  replicas_[start.replica] = {id, {start.replica}};
-  add(id, kind, revision).waiting_for_image.emplace(start.replica, std::move(order));
-  const SetUp set_up = [&machine = services_.machine, id, start](const FetchBlob& fetch) {
-    return set_up_sandbox(machine, id, start, fetch);
-  };
-  builds_.ensure(id, Occupant::of(start),
-                 std::bind_front(&Sandboxes::image_settled, this, id, set_up, now()));
-}
-
-void Sandboxes::refuse(ReplicaId replica, const Error& reason) {
-  replicas_[replica] = {.status = {replica}};
-  end_replica(replica, ExitKind::StartFailed, reason.message);
-}
-
-void Sandboxes::handle(const StartReplica& start) {
-  if (replicas_.contains(start.replica)) {
-    return;
-  }
-  Result<RunReplica> order = services_.machine.order_for(start.replica, start.allocation, false);
-  if (!order) {
-    refuse(start.replica, order.error());
-    return;
-  }
-  const std::optional<SandboxId> open = open_sandbox_of(start.revision);
-  if (!open) {
-    const SandboxKind kind = start.spec.workload.python ? SandboxKind::Python : SandboxKind::Server;
-    open_sandbox(kind, start.revision, start, *std::move(order));
-    return;
-  }
-  replicas_[start.replica] = {*open, {start.replica}};
-  Sandbox& sandbox = sandboxes_.at(*open);
-  sandbox.last_used = now();
-  if (sandbox.has_image()) {
-    sandbox.link->send(*order);
-  } else {
-    sandbox.waiting_for_image.emplace(start.replica, *std::move(order));
-  }
-}
-
-void Sandboxes::handle(const StartWorker& start) {
-  if (replicas_.contains(start.replica)) {
-    return;
-  }
-  if (const Result<> checked = check_worker(start); !checked) {
-    refuse(start.replica, checked.error());
-    return;
-  }
-  Result<RunReplica> order =
-      services_.machine.order_for(start.replica, start.allocation, start.spec.scheduling.where.rdma);
-  if (!order) {
-    refuse(start.replica, order.error());
-    return;
-  }
-  open_sandbox(SandboxKind::Worker, RevisionId{}, start, *std::move(order));
-}
-
-void Sandboxes::image_settled(SandboxId id, const SetUp& set_up, Time asked, const Result<>& image) {
-  if (!image) {
-    gone(id, image.error().message);
-    return;
-  }
-  Sandbox& sandbox = sandboxes_.at(id);
-  const ReplicaId first = sandbox.waiting_for_image.begin()->first;
-  for (auto& [replica, order] : std::exchange(sandbox.waiting_for_image, {})) {
-    if (now() - asked >= 10ms) {
-      order.phases.push_back({"build", now() - asked});
-    }
-    sandbox.link->send(order);
-  }
-  sandbox.link->start([set_up, server = server_, first] {
-    return set_up(blob_fetcher(server, first)).context("its sandbox could not be set up");
-  });
-}
-
-void Sandboxes::handle(const StopReplica& stop) {
-  const auto held = replicas_.find(stop.replica);
-  if (held == replicas_.end() || held->second.status.exit) {
-    return;
-  }
-  const SandboxId id = held->second.sandbox;
-  Sandbox& sandbox = sandboxes_.at(id);
-  if (sandbox.has_image()) {
-    sandbox.link->send(stop);
-    return;
-  }
-  sandbox.waiting_for_image.erase(stop.replica);
-  end_replica(stop.replica, ExitKind::Stopped, "it was stopped");
-  if (sandbox.waiting_for_image.empty()) {
-    builds_.cancel(id);
-    gone(id, "");
-  }
-}
-
-KeeperLink* Sandboxes::keeper_of(ReplicaId replica) {
+Sandboxes::Sandbox* Sandboxes::sandbox_of(ReplicaId replica) {
   const auto held = replicas_.find(replica);
   if (held == replicas_.end() || held->second.status.exit) {
     return nullptr;
   }
-  return sandboxes_.at(held->second.sandbox).link.get();
+  const auto sandbox = sandboxes_.find(held->second.sandbox);
+  return sandbox == sandboxes_.end() ? nullptr : &sandbox->second;
+}
+
+void Sandboxes::handle(const StopReplica& stop) {
+  end({stop.replica, ExitKind::Stopped, "it was stopped"});
+}
+
+void Sandboxes::end(const KillReplica& order) {
+  const auto held = replicas_.find(order.replica);
+  if (held == replicas_.end() || held->second.status.exit || held->second.coming_exit) {
+    return;
+  }
+  Sandbox* sandbox = sandbox_of(order.replica);
+  if (sandbox == nullptr || sandbox->waiting.contains(order.replica)) {
+    abandon_start(order.replica, order.kind, order.message);
+  } else if (order.kind == ExitKind::Stopped) {
+    sandbox->link->send(StopReplica{order.replica});
+  } else {
+    sandbox->link->send(order);
+  }
 }
 
 void Sandboxes::handle(const ParkReplica& park) {
-  if (KeeperLink* keeper = keeper_of(park.replica)) {
-    keeper->send(park);
+  if (Sandbox* sandbox = sandbox_of(park.replica)) {
+    sandbox->link->send(park);
   }
 }
 
-void Sandboxes::handle(const ResumeReplica& resume) {
-  KeeperLink* keeper = keeper_of(resume.replica);
-  if (keeper == nullptr) {
-    return;
-  }
-  if (Result<RunReplica> order = services_.machine.order_for(resume.replica, resume.allocation, false)) {
-    keeper->send(WakeReplica{resume.turn, *std::move(order)});
-  } else {
-    keeper->send(KillReplica{resume.replica, ExitKind::Lost, order.error().message});
+// As if from a sandbox of its own, since a keeper numbers the lines of the real one.
+void Sandboxes::note(ReplicaId replica, const std::string& text) {
+  if (const Sandbox* sandbox = sandbox_of(replica)) {
+    const std::string origin =
+        sandbox->kind == SandboxKind::Worker ? fmt::format("worker-{}", sandbox->rank) : replica.text();
+    report_(LogBatch{sandbox->tenant,
+                     sandbox->owner,
+                     ids_.next<SandboxId>(),
+                     {{1, now(), origin, LogStream::Stoker, text}}});
   }
 }
 
@@ -266,13 +193,27 @@ void Sandboxes::end_replica(ReplicaId id, ExitKind kind, std::string message) {
   ReplicaStatus& status = replicas_.at(id).status;
   status.exit = Exit{kind, std::nullopt, std::move(message), now()};
   directory_.remove(id);
+  gpus_.leave(id);
   report_(status);
 }
 
-// A sandbox that waits for its image has no keeper to tell yet, and ends with its last waiting replica.
+// A keeper with no replica would end at once.
 void Sandboxes::retire(Sandbox& sandbox) {
-  if (sandbox.has_image() && !std::exchange(sandbox.retiring, true)) {
+  sandbox.retiring = true;
+  if (sandbox.waiting.empty()) {
     sandbox.link->send(DropTemplate{sandbox.revision});
+  }
+}
+
+// A sandbox's /dev is fixed.
+void Sandboxes::retire_gpu_sandboxes() {
+  for (auto& [id, sandbox] : sandboxes_) {
+    if (sandbox.has_gpus && !sandbox.retiring) {
+      retire(sandbox);
+      if (sandbox.template_status) {
+        report_(TemplateGone{sandbox.revision});
+      }
+    }
   }
 }
 
@@ -281,37 +222,36 @@ void Sandboxes::forget_revision(RevisionId revision) {
       [folder = services_.machine.revision_folder(revision)] { log::if_failed(remove_tree(folder)); });
 }
 
-void Sandboxes::keep_templates_in_budget() {
-  std::vector<scale::HeldTemplate> templates;
-  Bytes held;
-  for (const auto& [id, sandbox] : sandboxes_) {
-    if (sandbox.template_status && !sandbox.retiring) {
-      const bool in_use = std::ranges::any_of(replicas_, [&](const auto& entry) {
-        return entry.second.sandbox == id && !entry.second.status.exit;
-      });
-      templates.push_back({sandbox.revision, sandbox.template_status->memory + kSandboxOverhead,
-                           sandbox.template_status->time_saved, sandbox.last_used, in_use});
-      held += templates.back().memory;
-    }
-  }
-  for (const RevisionId revision :
-       scale::templates_to_drop(templates, services_.machine.template_budget(held), now())) {
-    log::info("dropping the template of revision {} to free memory", revision);
-    handle(DropTemplate{revision});
-  }
-}
-
 void Sandboxes::heard(SandboxId id, const KeptReplica& replica) {
   const ReplicaStatus& status = replica.status;
-  replicas_[status.replica] = {id, status};
+  Sandbox& sandbox = sandboxes_.at(id);
+  HeldReplica& held = replicas_[status.replica];
+  held.sandbox = id;
+  held.status = status;
+  held.last_heard = now();
+  if (status.start) {
+    Duration took{};
+    for (const Phase& phase : status.start->phases) {
+      took += phase.duration;
+    }
+    held.longest_start = std::max(held.longest_start, took);
+  }
   if (status.exit || status.parked()) {
     directory_.remove(status.replica);
-    sandboxes_.at(id).last_used = now();
-  } else if (status.start && sandboxes_.at(id).kind != SandboxKind::Worker) {
+    sandbox.last_used = now();
+  } else if (status.start && sandbox.kind != SandboxKind::Worker) {
     log::if_failed(directory_.add(replica));
   }
   report_(status);
-  review_budget_soon();
+  if (status.exit) {
+    gpus_.leave(status.replica);
+    shares::close(services_.machine, id, status.replica);
+  } else if (!status.parked()) {
+    gpus_.observe(replica, sandbox.tenant);
+  } else if (held.resume_turn < status.turn) {
+    gpus_.leave(status.replica);
+  }
+  review_memory_soon();
 }
 
 void Sandboxes::heard(SandboxId id, const TemplateChanged& changed) {
@@ -320,14 +260,7 @@ void Sandboxes::heard(SandboxId id, const TemplateChanged& changed) {
   if (!sandbox.retiring) {
     report_(changed);
   }
-  review_budget_soon();
-}
-
-// Later, to keep it off a start's path.
-void Sandboxes::review_budget_soon() {
-  if (!budget_review_.pending()) {
-    budget_review_.after(kBudgetReview, [this] { keep_templates_in_budget(); });
-  }
+  review_memory_soon();
 }
 
 void Sandboxes::heard(SandboxId /*id*/, const LogBatch& batch) {
@@ -350,7 +283,12 @@ void Sandboxes::heard(SandboxId id, const KeeperSynced& synced) {
 void Sandboxes::gone(SandboxId id, const std::string& failure) {
   const Sandbox sandbox = std::move(sandboxes_.extract(id).mapped());
   for (const auto& [replica, held] : replicas_) {
-    if (held.sandbox == id && !held.status.exit) {
+    if (held.sandbox != id || held.status.exit) {
+      continue;
+    }
+    if (held.coming_exit) {
+      end_replica(replica, held.coming_exit->kind, held.coming_exit->message);
+    } else {
       const bool failed_to_start = !failure.empty() && !held.status.start;
       end_replica(replica, failed_to_start ? ExitKind::StartFailed : ExitKind::Crashed,
                   failed_to_start ? failure : "its keeper was killed, and took the sandbox with it");

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "roles/agent/image_builds.h"
+#include "roles/agent/node_gpus.h"
 #include "roles/agent/replica_directory.h"
 #include "roles/agent/server_link.h"
 
@@ -29,48 +30,76 @@ class Sandboxes {
   void handle(const StopReplica& stop);
   void handle(const ParkReplica& park);
   void handle(const ResumeReplica& resume);
-  void handle(const GpuOrders& /*orders*/) {}
-  void handle(const InjectGpuFault& /*fault*/) {}
+  void handle(const GpuOrders& orders) { gpus_.handle(orders); }
+  void handle(const InjectGpuFault& fault) { gpus_.handle(fault); }
   void handle(const ForgetReplica& forget);
   void handle(const DropTemplate& drop);
   void handle(const LogsStored& stored);
 
  private:
-  struct Sandbox {
+  // Whose a sandbox is, and what goes in it.
+  struct Purpose {
     SandboxKind kind = SandboxKind::Server;
     RevisionId revision;
+    TenantId tenant;
+    OwnerId owner;
+    int rank = 0;  // of a worker
+    bool has_gpus = false;
+    uid_t root_user = 0;
+  };
+
+  struct Sandbox : Purpose {
     std::unique_ptr<KeeperLink> link;
-    std::map<ReplicaId, RunReplica> waiting_for_image;
+    // Replicas that its keeper has not been told of. Each has its order once its GPUs are ready.
+    std::map<ReplicaId, std::optional<RunReplica>> waiting;
+    bool has_image = true;
+    bool has_had_order = true;
     bool synced = true;
     bool outdated = false;
-    bool retiring = false;
+    bool retiring = false;  // its keeper is told once no replica waits
     bool forget_revision = false;
     std::optional<Template> template_status;
     Time last_used;
-
-    bool has_image() const { return waiting_for_image.empty(); }
   };
 
   struct HeldReplica {
-    SandboxId sandbox;
+    SandboxId sandbox;  // none if it was refused, or while its GPU changes its mode
     ReplicaStatus status;
+    std::optional<Exit> coming_exit;  // which is reported once its unused sandbox is gone
+    int resume_turn = 0;              // of the latest order to resume
+    Duration longest_start{};
+    Time last_heard;
   };
 
   using SetUp = std::function<Result<SandboxConfig>(const FetchBlob&)>;
 
+  // In sandboxes_starts.cpp.
   template <typename Start>
-  void open_sandbox(SandboxKind kind, RevisionId revision, const Start& start, RunReplica order);
-  KeeperLink* keeper_of(ReplicaId replica);  // none once it has ended
-  void refuse(ReplicaId replica, const Error& reason);
-  Sandbox& add(SandboxId id, SandboxKind kind, RevisionId revision);
+  void begin_start(const Start& start, bool rdma);
+  void house(const StartReplica& start);
+  void house(const StartWorker& start);
+  template <typename Start>
+  void open_sandbox(const Purpose& purpose, const Start& start);
+  void image_settled(SandboxId id, const SetUp& set_up, Time asked, const Result<>& image);
+  void admitted(ReplicaId replica, Result<RunReplica> order);
+  void send_ready_orders(Sandbox& sandbox);
+  void abandon_start(ReplicaId replica, ExitKind kind, std::string message);
+  void wake(const ResumeReplica& resume, Result<RunReplica> order);
+
+  // In sandboxes_memory.cpp.
+  void review_memory_soon();
+  void keep_memory_in_budget();
+
+  Sandbox& add(SandboxId id, const Purpose& purpose);
+  Sandbox* sandbox_of(ReplicaId replica);  // none once it has ended
   std::optional<SandboxId> open_sandbox_of(RevisionId revision) const;
   bool has_sandbox_of(RevisionId revision) const;
-  void image_settled(SandboxId id, const SetUp& set_up, Time asked, const Result<>& image);
+  void end(const KillReplica& order);
+  void note(ReplicaId replica, const std::string& text);
   void end_replica(ReplicaId id, ExitKind kind, std::string message);
   static void retire(Sandbox& sandbox);
+  void retire_gpu_sandboxes();
   void forget_revision(RevisionId revision);
-  void review_budget_soon();
-  void keep_templates_in_budget();
   void check_adopted();
 
   void heard(SandboxId id, const KeptReplica& replica);
@@ -85,11 +114,12 @@ class Sandboxes {
   std::function<void(const FromAgent&)> report_;
   IdSource ids_;
   ImageBuilds builds_;
+  NodeGpus gpus_;
   std::map<SandboxId, Sandbox> sandboxes_;
   std::map<ReplicaId, HeldReplica> replicas_;  // until the server has their exits
   Task when_adopted_;
   Timer adoption_warning_;
-  Timer budget_review_;
+  Timer memory_review_;
 };
 
 }  // namespace stoker
