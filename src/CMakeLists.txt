@@ -25,14 +25,12 @@ target_include_directories(stoker-init PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_options(stoker-init PRIVATE -static -s)
 stoker_embed(platform_sandbox embedded_init ROOT ${CMAKE_CURRENT_BINARY_DIR}
              FILES ${CMAKE_CURRENT_BINARY_DIR}/stoker-init DEPENDS stoker-init)
-stoker_folder(platform/gpu USES protocol platform_os LINKS ${CMAKE_DL_LIBS})
-if(STOKER_TESTS)
-  add_subdirectory(platform/gpu/fakes)
-endif()
+stoker_folder(platform/gpu USES protocol platform_os LINKS ${CMAKE_DL_LIBS} TEST_USES fake_machine)
 
 stoker_folder(roles/server USES core_control platform_store platform_blob platform_http)
 stoker_folder(roles/gateway USES core_route platform_http LINKS Boost::headers)
-stoker_folder(roles/agent USES core_scale platform_blob platform_gpu platform_http platform_image platform_sandbox)
+stoker_folder(roles/agent USES core_scale platform_blob platform_gpu platform_http platform_image platform_sandbox
+              TEST_USES fake_machine)
 stoker_embed(roles_agent embedded_shim ROOT ${PROJECT_BINARY_DIR}/shim
              FILES ${PROJECT_BINARY_DIR}/shim/libstoker-share.so DEPENDS stoker-share)
 stoker_folder(roles/keeper USES platform_gpu platform_sandbox)

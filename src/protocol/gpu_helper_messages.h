@@ -66,6 +66,11 @@ struct Brief {
   std::string uuid;  // of a GPU, or for a diagnostic or a scrub, of a slice; empty until it is discovered
 };
 
+// No answer: its library is ready, so the wait from here on is for the request alone.
+struct Started {
+  static constexpr std::string_view kType = "started";
+};
+
 struct Done {
   static constexpr std::string_view kType = "done";
 };
@@ -77,8 +82,7 @@ struct Failed {
 
 struct Surveyed {
   static constexpr std::string_view kType = "surveyed";
-  bool has_driver = false;
-  std::string driver_version;
+  std::string driver_version;  // empty without a driver
   std::string driver_folder;
   int gpus = 0;
   Checkpoints checkpoints = Checkpoints::SameModel;
@@ -163,7 +167,19 @@ struct Scrub {
 };
 
 using Request = std::variant<Survey, Describe, Wire, Sample, List, Cut, Destroy, SetMigMode, Diagnose, Scrub>;
-using Reply = std::variant<Done, Failed, Surveyed, Described, Sampled, Listed, Scrubbed, XidEvent>;
+using Reply = std::variant<Started, Done, Failed, Surveyed, Described, Sampled, Listed, Scrubbed, XidEvent>;
+
+// What a helper prints when a person runs it.
+struct Probed {
+  std::string driver;
+  Checkpoints checkpoints = Checkpoints::SameModel;
+  std::string checkpoints_note;
+  std::vector<Gpu> gpus;
+  std::vector<std::string> warnings;
+  std::vector<GpuSample> samples;
+  std::optional<Bytes> scrubbed;
+  Duration took{};
+};
 
 }  // namespace helper
 }  // namespace stoker

@@ -1,14 +1,14 @@
 #include "platform/gpu/discovery.h"
 
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
-
 #include <algorithm>
+#include <list>
 
 #include "base/text.h"
-#include "platform/gpu/model_name.h"
-#include "platform/gpu/nvml.h"
-#include "platform/gpu/topology.h"
+#include "platform/gpu/device_nodes.h"
+#include "platform/gpu/helper_process.h"
+#include "platform/gpu/simulated_hardware.h"
+#include "platform/gpu/survey.h"
+#include "platform/gpu/wait_for.h"
 #include "platform/os/log.h"
 #include "platform/os/process.h"
 
@@ -16,25 +16,6 @@ namespace stoker {
 namespace {
 
 constexpr std::int64_t kHighestGpuIndex = 255;
-constexpr std::string_view kNvidiaPciVendor = "0x10de";
-constexpr std::string_view kDisplayPciClass = "0x03";
-
-bool has_nvidia_card(const Path& pci_devices) {
-  const auto is_nvidia_card = [&](const std::string& name) {
-    return read_file(pci_devices / name / "vendor").value_or("").starts_with(kNvidiaPciVendor) &&
-           read_file(pci_devices / name / "class").value_or("").starts_with(kDisplayPciClass);
-  };
-  return std::ranges::any_of(list_folder(pci_devices).value_or(std::vector<std::string>{}), is_nvidia_card);
-}
-
-Result<DeviceNode> find_device(const Path& path) {
-  struct stat status{};
-  TRY(check_call(stat(path.c_str(), &status), "find {}", path));
-  if (!S_ISCHR(status.st_mode)) {
-    return fail(ErrorCode::Unavailable, "{} is not a device", path);
-  }
-  return DeviceNode{path, static_cast<int>(major(status.st_rdev)), static_cast<int>(minor(status.st_rdev))};
-}
 
 Result<std::vector<DeviceNode>> find_control_devices(const DriverPlaces& places) {
   // The first CUDA program after a boot loads this module, which it cannot do from a sandbox.
@@ -56,21 +37,6 @@ Result<std::vector<DeviceNode>> find_control_devices(const DriverPlaces& places)
     devices.push_back(*tools);
   }
   return devices;
-}
-
-Result<NodeGpu> find_gpu(const Nvml& nvml, int index, const DriverPlaces& places) {
-  const Result<NvmlGpu> found = nvml.gpu(index);
-  if (!found) {
-    return fail(ErrorCode::Unavailable, "{}; see what `nvidia-smi` and `dmesg` say about it",
-                found.error().message);
-  }
-  if (found->mig_enabled) {
-    return fail(ErrorCode::Unavailable, "it is in MIG mode; `sudo nvidia-smi -i {} -mig 0` turns that off",
-                index);
-  }
-  const DeviceNode device = TRY(find_device(places.devices / fmt::format("nvidia{}", found->minor)));
-  return NodeGpu{Gpu{index, found->uuid, short_model_name(found->name, found->memory), found->memory},
-                 device};
 }
 
 Result<> check_indexes(const std::optional<std::set<int>>& only, int count) {
@@ -97,58 +63,78 @@ Result<GpuInventory> no_gpus(const std::optional<std::set<int>>& only, const Dri
   return inventory;
 }
 
-Failure broken_driver(const Nvml& nvml, nvml::Status status) {
-  if (status == nvml::Status::VersionMismatch) {
-    return fail(ErrorCode::Unavailable,
-                "the NVIDIA kernel module and {} are of different versions, as after a driver upgrade; "
-                "reboot to load the new module",
-                nvml.file());
+// All at once, and each through its own helper, so that one that hangs costs only itself.
+void describe_gpus(EventLoop& loop, HelperReaper& reaper, const std::set<int>& indexes,
+                   GpuInventory& inventory) {
+  std::list<Helper> helpers;
+  std::map<int, Result<helper::Described>> answers;
+  for (const int index : indexes) {
+    helpers.emplace_back(loop, reaper, inventory.places, index, "")
+        .ask(helper::Describe{}, inventory.places.limits.call, [&, index](Result<helper::Described> answer) {
+          answers.emplace(index, std::move(answer));
+          if (answers.size() == indexes.size()) {
+            loop.stop();
+          }
+        });
   }
-  if (status == nvml::Status::DriverNotLoaded) {
-    return fail(ErrorCode::Unavailable,
-                "this machine has an NVIDIA card, but the driver's kernel module is not loaded; run "
-                "`sudo modprobe nvidia`, and reinstall the driver for this kernel if that fails");
+  while (answers.size() < indexes.size()) {
+    loop.run();
   }
-  return fail(ErrorCode::Unavailable, "the NVIDIA driver does not answer: {}; check that `nvidia-smi` works",
-              nvml.describe(status));
+  for (const auto& [index, answer] : answers) {
+    if (!answer) {
+      const std::string& cause = answer.error().message;
+      inventory.warnings.push_back(
+          fmt::format("GPU {} is left out: {}{}", index, cause,
+                      cause.contains("; ") ? "" : "; see what `nvidia-smi` and `dmesg` say about it"));
+      continue;
+    }
+    Gpu& gpu = inventory.gpus.emplace_back(answer->gpus.front()).gpu;
+    if (gpu.mig_mode == MigMode::Either) {
+      continue;
+    }
+    inventory.capability_folder = inventory.places.devices / kCapabilityFolder;
+    // Until its mode is on, and the driver says.
+    if (gpu.mig_profiles.empty()) {
+      gpu.mig_profiles = simulated_mig_profiles(gpu.model);
+    }
+  }
 }
 
 }  // namespace
 
 Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, const DriverPlaces& places) {
-  const std::unique_ptr<Nvml> nvml = Nvml::load(places.library);
-  // The CUDA toolkit has a stub to link against, which prints a complaint on standard output when called.
-  if (!nvml || nvml->file().parent_path().filename() == "stubs") {
+  EventLoop loop;
+  HelperReaper reaper(loop, places.limits.exit);
+  // It lives to the end, which keeps the GPUs awake for the other helpers.
+  Helper surveyor(loop, reaper, places, Helper::kNoGpu, "");
+  const helper::Surveyed driver = TRY(wait_for<helper::Surveyed>(
+      loop, [&](auto done) { surveyor.ask(helper::Survey{}, places.limits.call, std::move(done)); }));
+  if (driver.driver_version.empty()) {
     return no_gpus(only, places);
   }
-  const nvml::Status status = nvml->initialise();
-  const bool found_nothing = status == nvml::Status::DriverNotLoaded || status == nvml::Status::GpuNotFound;
-  if (found_nothing && !has_nvidia_card(places.pci_devices)) {
-    return no_gpus(only, places);
+  TRY(check_indexes(only, driver.gpus));
+  std::set<int> all;
+  for (int index = 0; index < driver.gpus; ++index) {
+    all.insert(index);
   }
-  if (status != nvml::Status::Success) {
-    return broken_driver(*nvml, status);
+  GpuInventory inventory{
+      .driver_version = driver.driver_version, .driver_folder = driver.driver_folder, .places = places};
+  describe_gpus(loop, reaper, only.value_or(all), inventory);
+  if (inventory.gpus.empty()) {
+    return inventory;
   }
-
-  GpuInventory inventory;
-  inventory.driver_version = TRY(nvml->driver_version());
-  inventory.driver_folder = nvml->file().parent_path();
-  const int count = TRY(nvml->gpu_count());
-  TRY(check_indexes(only, count));
-  for (int index = 0; index < count; ++index) {
-    if (only && !only->contains(index)) {
-      continue;
-    }
-    if (const Result<NodeGpu> gpu = find_gpu(*nvml, index, places)) {
-      inventory.gpus.push_back(*gpu);
-    } else {
-      inventory.warnings.push_back(fmt::format("GPU {} is left out: {}", index, gpu.error().message));
-    }
+  Result<helper::Described> wired = wait_for<helper::Described>(loop, [&](auto done) {
+    surveyor.ask(helper::Wire{inventory.gpus}, places.limits.call, std::move(done));
+  });
+  if (wired) {
+    inventory.gpus = std::move(wired->gpus);
+  } else {
+    inventory.warnings.push_back(
+        fmt::format("the links between the GPUs are unknown: {}", wired.error().message));
   }
-  discover_topology(*nvml, places.pci_devices, inventory.gpus);
-  if (!inventory.gpus.empty()) {
-    inventory.control_devices = TRY(find_control_devices(places));
-  }
+  inventory.checkpoints = driver.checkpoints;
+  inventory.checkpoints_note = driver.checkpoints_note;
+  inventory.control_devices = TRY(find_control_devices(places));
   return inventory;
 }
 

@@ -16,7 +16,7 @@ namespace stoker {
 
 // How long the driver may take.
 struct DriverLimits {
-  Duration start = 60s;  // added to a helper's first call: without persistence mode, that wakes every GPU
+  Duration start = 60s;  // of a helper: without persistence mode, that wakes every GPU
   Duration call = 15s;
   Duration sample = 2s;  // that a round of samples waits for its slowest GPU
   Duration mode_change = 60s;

@@ -1,11 +1,10 @@
 #include "platform/gpu/discovery.h"
 
 #include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
-#include <cstdlib>
 
 #include "platform/gpu/model_name.h"
+#include "platform/gpu/simulated_hardware.h"
+#include "platform/gpu/test_machine.h"
 
 namespace stoker {
 namespace {
@@ -15,36 +14,12 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const std::string kVersion = FAKE_DRIVER_VERSION;
-const Path kFakes = FAKES_FOLDER;
+const std::string kVersion = "580.95.05";
 
-template <typename T>
-std::string failure_of(const Result<T>& result) {
-  return result ? "no failure" : result.error().message;
-}
-
-// A machine with two GPUs. Links to /dev/null (1:3) and /dev/zero (1:5) stand for their device nodes.
-class DiscoveryTest : public testing::Test {
+// The machine's device nodes are links to /dev/null (1:3).
+class DiscoveryTest : public GpuMachineTest {
  protected:
-  void SetUp() override {
-    fs::create_directories(places.devices);
-    fs::create_symlink("/dev/null", places.devices / "nvidia0");
-    fs::create_symlink("/dev/zero", places.devices / "nvidia1");
-    fs::create_symlink("/dev/full", places.devices / "nvidiactl");
-    fs::create_symlink("/dev/random", places.devices / "nvidia-uvm");
-    set("FAKE_NVML_GPUS", "2");
-  }
-
-  void TearDown() override {
-    for (const char* name : changed_) {
-      unsetenv(name);
-    }
-  }
-
-  void set(const char* name, const char* value) {
-    setenv(name, value, 1);
-    changed_.push_back(name);
-  }
+  DiscoveryTest() { plug_in("gpus=2, memory_mib=None"); }
 
   static void write(const Path& path, std::string_view contents, mode_t mode = 0644) {
     fs::create_directories(path.parent_path());
@@ -56,72 +31,122 @@ class DiscoveryTest : public testing::Test {
     write(places.pci_devices / "0000:07:00.0/class", "0x030200\n");
   }
 
+  // The fake finds its daemon by a socket beside it.
   void install_library(const std::string& name, const Path& folder) {
     const std::string file = fmt::format("{}.so.{}", name, kVersion);
     fs::create_directories(root / folder);
-    fs::copy_file(kFakes / file, root / folder / file);
+    fs::copy_file(machine->lib() / file, root / folder / file);
     if (name == "libnvidia-ml") {
+      const std::string socket = "libnvidia-cfg.so." + kVersion;
+      fs::create_hard_link(machine->lib() / socket, root / folder / socket);
       places.library = root / "libnvidia-ml.so.1";
       fs::create_symlink(root / folder / file, places.library);
     }
   }
-
-  Result<GpuInventory> discover() const { return discover_gpus(std::nullopt, places); }
-
-  TempFolder temporary = TempFolder::make().value();
-  Path root = temporary.path();
-  DriverPlaces places{kFakes / "libnvidia-ml.so.1", root / "nvidia-modprobe", root / "dev", root / "pci"};
-
- private:
-  std::vector<const char*> changed_;
 };
 
 TEST_F(DiscoveryTest, FindsGpusAndTheirDevices) {
   const GpuInventory found = discover().value();
 
   ASSERT_EQ(found.gpus.size(), 2U);
-  EXPECT_EQ(found.gpus[1].gpu, (Gpu{1,
-                                    "GPU-fa4e0000-0000-0000-0000-000000000001",
-                                    "A100-80GB",
-                                    gibibytes(80),
-                                    false,
-                                    std::nullopt,
-                                    {{0, PciePath::OneSwitch}}}));
-  EXPECT_EQ(found.gpus[1].device, (DeviceNode{places.devices / "nvidia1", 1, 5}));
-  EXPECT_THAT(found.control_devices, ElementsAre(DeviceNode{places.devices / "nvidiactl", 1, 7},
-                                                 DeviceNode{places.devices / "nvidia-uvm", 1, 8}));
+  EXPECT_EQ(found.gpus[1].gpu, (Gpu{.index = 1,
+                                    .uuid = "GPU-fa4e0000-0000-0000-0000-000000000001",
+                                    .model = "A100-80GB",
+                                    .memory = gibibytes(80),
+                                    .numa_node = 0,
+                                    .links = {{0, PciePath::OneSwitch}},
+                                    .mig_profiles = simulated_mig_profiles("A100-80GB"),
+                                    .mig_mode = MigMode::Off}));
+  EXPECT_EQ(found.gpus[1].device, (DeviceNode{places.devices / "nvidia1", 1, 3}));
+  EXPECT_THAT(found.control_devices, ElementsAre(DeviceNode{places.devices / "nvidiactl", 1, 3},
+                                                 DeviceNode{places.devices / "nvidia-uvm", 1, 3}));
+  EXPECT_EQ(found.capability_folder, places.devices / "nvidia-caps");
   EXPECT_EQ(found.driver_version, kVersion);
   EXPECT_THAT(found.warnings, IsEmpty());
+  EXPECT_THAT(read_file("/proc/self/maps").value(),
+              testing::Not(testing::ContainsRegex("libcuda|libnvidia")));
 }
 
 TEST_F(DiscoveryTest, PicksByIndexThoughTheDeviceHasAnotherNumber) {
-  set("FAKE_NVML_MINORS", "1,0");
+  plug_in("gpus=2, minors=[1, 0]");
 
   const GpuInventory found = discover_gpus(std::set{1}, places).value();
 
   ASSERT_EQ(found.gpus.size(), 1U);
   EXPECT_EQ(found.gpus[0].gpu.index, 1);
-  EXPECT_EQ(found.gpus[0].device, (DeviceNode{places.devices / "nvidia0", 1, 3}));
+  EXPECT_EQ(found.gpus[0].device->path, places.devices / "nvidia0");
   EXPECT_THAT(failure_of(discover_gpus(std::set{2}, places)), HasSubstr("numbered 0 to 1"));
 }
 
 TEST_F(DiscoveryTest, FindsLinksAndNumaNodesAmongTheGpusThatItUses) {
-  set("FAKE_NVML_GPUS", "5");
-  set("FAKE_NVML_MINORS", "0,1,0,1,0");
-  set("FAKE_NVML_BRIDGED", "4");
-  write(places.pci_devices / "0000:1a:00.0/numa_node", "1\n");
+  plug_in("gpus=5, model='V100', bridged=4");
+  write(places.pci_devices / "0000:1a:00.0/numa_node", "3\n");
   write(places.pci_devices / "0000:1b:00.0/numa_node", "-1\n");
 
-  const GpuInventory bridged = discover_gpus(std::set{0, 1, 2, 4}, places).value();
-  set("FAKE_NVML_SWITCHED", "18");
-  const GpuInventory switched = discover().value();
+  const GpuInventory found = discover_gpus(std::set{0, 1, 2, 4}, places).value();
 
-  EXPECT_THAT(bridged.gpus[0].gpu.links,
+  EXPECT_THAT(found.gpus[0].gpu.links,
               ElementsAre(GpuLink{1, PciePath::OneSwitch, 4}, GpuLink{2, PciePath::NumaNode, 0},
                           GpuLink{4, PciePath::CrossSocket, 0}));
-  EXPECT_EQ(bridged.gpus[0].gpu.numa_node, 1);
-  EXPECT_EQ(bridged.gpus[1].gpu.numa_node, std::nullopt);
-  EXPECT_EQ(switched.gpus[0].gpu.links.back(), (GpuLink{4, PciePath::CrossSocket, 18}));
+  EXPECT_EQ(found.gpus[0].gpu.numa_node, 3);
+  EXPECT_EQ(found.gpus[1].gpu.numa_node, std::nullopt);
+  EXPECT_EQ(found.gpus[3].gpu.numa_node, 1) << "sysfs does not list it, so NVML says";
+}
+
+TEST_F(DiscoveryTest, FindsNvswitchEvenIfTheDriverDoesNotNameIt) {
+  plug_in("gpus=2, switched=12");
+  const auto nvlinks = [&] { return discover().value().gpus[0].gpu.links.at(0).nvlinks; };
+  EXPECT_EQ(nvlinks(), 12);
+
+  ask("fail('nvmlDeviceGetNvLinkRemoteDeviceType', 3)");
+  EXPECT_EQ(nvlinks(), 12);
+}
+
+TEST_F(DiscoveryTest, LinksThatCarryNoTrafficDoNotCount) {
+  plug_in("gpus=2, model='GeForce', bridged=4");
+
+  EXPECT_THAT(discover().value().gpus[0].gpu.links, ElementsAre(GpuLink{1, PciePath::OneSwitch, 0}));
+}
+
+TEST_F(DiscoveryTest, ReadsMigModesAndProfilesFromOldDriversToo) {
+  for (const char* version : {"580.95.05", "470.57.02"}) {
+    plug_in(
+        fmt::format("gpus=3, model=['A30', 'A100', 'L40S'], memory_mib=None, mig=[1], "
+                    "profiles_need_mig=True, driver='{}'",
+                    version));
+
+    const GpuInventory found = discover().value();
+
+    ASSERT_EQ(found.gpus.size(), 3U);
+    EXPECT_EQ(found.gpus[0].gpu.mig_mode, MigMode::Off);
+    EXPECT_EQ(found.gpus[0].gpu.mig_profiles, simulated_mig_profiles("A30"));
+    EXPECT_EQ(found.gpus[1].gpu.mig_mode, MigMode::On);
+    EXPECT_EQ(found.gpus[1].gpu.mig_profiles, simulated_mig_profiles("A100-80GB")) << version;
+    EXPECT_EQ(found.gpus[2].gpu.mig_mode, MigMode::Either);
+    EXPECT_THAT(found.gpus[2].gpu.mig_profiles, IsEmpty());
+  }
+}
+
+TEST_F(DiscoveryTest, SaysWhereTheDriverCanRestoreAParkedReplica) {
+#ifdef __x86_64__
+  const std::vector<std::tuple<std::string, Checkpoints, std::string>> cases{
+      {"driver='580.95.05'", Checkpoints::SameModel, ""},
+      {"driver='570.86.15'", Checkpoints::SameGpu, "580 and later"},
+      {"driver='550.54.15'", Checkpoints::Unsupported, "570 and later"},
+      {"without=['cuCheckpointProcessRestore']", Checkpoints::Unsupported, "cuCheckpointProcessRestore"}};
+#else
+  const std::vector<std::tuple<std::string, Checkpoints, std::string>> cases{
+      {"", Checkpoints::Unsupported, "x86-64"}};
+#endif
+  for (const auto& [description, expected, note] : cases) {
+    plug_in(description);
+
+    const GpuInventory found = discover().value();
+
+    EXPECT_EQ(found.checkpoints, expected) << description;
+    EXPECT_THAT(found.checkpoints_note, HasSubstr(note));
+    EXPECT_EQ(found.checkpoints_note.empty(), note.empty());
+  }
 }
 
 TEST_F(DiscoveryTest, FindsRdmaAdaptersButNotTheDevicesThatManageTheFabric) {
@@ -136,17 +161,26 @@ TEST_F(DiscoveryTest, FindsRdmaAdaptersButNotTheDevicesThatManageTheFabric) {
               ElementsAre(DeviceNode{folder / "rdma_cm", 1, 3}, DeviceNode{folder / "uverbs0", 1, 5}));
 }
 
-TEST_F(DiscoveryTest, LeavesOutGpusThatAreLostOrInMigModeOrHaveNoDevice) {
-  set("FAKE_NVML_GPUS", "4");
-  set("FAKE_NVML_LOST", "0");
-  set("FAKE_NVML_MIG", "2");
+TEST_F(DiscoveryTest, LeavesOutGpusThatAreLostOrHangOrHaveNoDevice) {
+  plug_in("gpus=4, model='L40S'");
+  places.limits.call = kHangLimit;
+  ask("lose(0)");
+  ask("hang('nvmlDeviceGetName', gpu=2)");
+  fs::remove(places.devices / "nvidia3");
 
   const GpuInventory found = discover().value();
 
   ASSERT_EQ(found.gpus.size(), 1U);
   EXPECT_EQ(found.gpus[0].gpu.index, 1);
-  EXPECT_THAT(found.warnings, ElementsAre(HasSubstr("GPU is lost"), HasSubstr("nvidia-smi -i 2 -mig 0"),
-                                          HasSubstr("dev/nvidia3")));
+  EXPECT_THAT(found.warnings,
+              ElementsAre(HasSubstr("NVML error 15"), HasSubstr("did not answer"), HasSubstr("dev/nvidia3")));
+}
+
+TEST_F(DiscoveryTest, ADriverThatHangsAtItsStartFailsInTime) {
+  places.limits.start = 200ms;
+  ask("hang('nvmlInit')");
+
+  EXPECT_THAT(failure_of(discover()), HasSubstr("did not answer within 200ms"));
 }
 
 TEST_F(DiscoveryTest, LoadsTheUnifiedMemoryModuleOrSaysHowTo) {
@@ -174,7 +208,7 @@ TEST_F(DiscoveryTest, TheToolkitsStubIsNoDriver) {
 }
 
 TEST_F(DiscoveryTest, AModuleThatIsNotLoadedFailsOnlyIfThereIsACard) {
-  set("FAKE_NVML_INIT_ERROR", "9");
+  ask("fail('nvmlInit', 9)");
   EXPECT_THAT(discover().value().gpus, IsEmpty());
 
   plug_in_card();
@@ -182,11 +216,11 @@ TEST_F(DiscoveryTest, AModuleThatIsNotLoadedFailsOnlyIfThereIsACard) {
 }
 
 TEST_F(DiscoveryTest, ABrokenDriverGivesItsCause) {
-  set("FAKE_NVML_INIT_ERROR", "18");
+  ask("fail('nvmlInit', 18)");
   EXPECT_THAT(failure_of(discover()), HasSubstr("reboot"));
 
-  set("FAKE_NVML_INIT_ERROR", "4");
-  EXPECT_THAT(failure_of(discover()), HasSubstr("Insufficient Permissions"));
+  ask("fail('nvmlInit', 4)");
+  EXPECT_THAT(failure_of(discover()), HasSubstr("NVML error 4"));
 }
 
 TEST_F(DiscoveryTest, StagesThisVersionsLibrariesWithTheirLinks) {
@@ -199,9 +233,10 @@ TEST_F(DiscoveryTest, StagesThisVersionsLibrariesWithTheirLinks) {
 
   const Path staged = stage_driver_files(found, root / "staged").value();
 
-  EXPECT_THAT(list_folder(staged / "lib64").value(),
-              ElementsAre("libcuda.so", "libcuda.so.1", "libcuda.so." + kVersion, "libnvidia-ml.so",
-                          "libnvidia-ml.so.1", "libnvidia-ml.so." + kVersion));
+  EXPECT_THAT(
+      list_folder(staged / "lib64").value(),
+      ElementsAre("libcuda.so", "libcuda.so.1", "libcuda.so." + kVersion, "libnvidia-cfg.so." + kVersion,
+                  "libnvidia-ml.so", "libnvidia-ml.so.1", "libnvidia-ml.so." + kVersion));
   EXPECT_EQ(fs::read_symlink(staged / "lib64/libcuda.so.1"), "libcuda.so." + kVersion);
   EXPECT_NE(fs::status(staged / "lib64/libcuda.so").permissions() & fs::perms::others_read, fs::perms::none);
   fs::remove_all(root / "lib");
@@ -296,3 +331,7 @@ TEST(SimulatedGpus, BadTextShowsARightForm) {
 
 }  // namespace
 }  // namespace stoker
+
+int main(int argc, char** argv) {
+  return stoker::run_tests_or_gpu_helper(argc, argv);
+}

@@ -1,42 +1,42 @@
 #include "platform/gpu/nvml.h"
 
-#include <dlfcn.h>
 #include <link.h>
 
-#include <array>
-
-// Keeps a function's name and its type from drifting apart.
-#define CALL_NVML(function, ...) call<decltype(nvml::function)>(#function __VA_OPT__(, ) __VA_ARGS__)
+#include <algorithm>
+#include <map>
 
 namespace stoker {
 
 using nvml::Status;
-using Text = std::array<char, nvml::kTextBytes>;
 
 namespace {
 
-std::string pci_address(const nvml::PciInfo& pci) {
-  return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
+constexpr unsigned kUsualProcesses = 64;
+constexpr unsigned kMaxProcesses = 65536;
+
+// More may start between the call that counts them and the one that lists them.
+template <typename List>
+std::optional<std::vector<nvml::Process>> list_processes(List list) {
+  for (unsigned room = kUsualProcesses; room <= kMaxProcesses; room *= 4) {
+    std::vector<nvml::Process> found(room);
+    unsigned count = room;
+    const Status status = list(&count, found.data());
+    if (status == Status::Success) {
+      found.resize(std::min(count, room));
+      return found;
+    }
+    if (status != Status::InsufficientSize) {
+      break;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-template <typename Function, typename... Args>
-Status Nvml::call(const char* name, Args... args) const {
-  auto* function = reinterpret_cast<Function*>(dlsym(library_, name));
-  return function != nullptr ? function(args...) : Status::NotSupported;
-}
-
-std::unique_ptr<Nvml> Nvml::load(const std::string& library) {
+std::optional<Nvml> Nvml::load(const std::string& library) {
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  return std::unique_ptr<Nvml>(handle != nullptr ? new Nvml(handle) : nullptr);
-}
-
-Nvml::~Nvml() {
-  if (initialised_) {
-    CALL_NVML(nvmlShutdown);
-  }
-  dlclose(library_);
+  return handle != nullptr ? std::optional(Nvml(handle)) : std::nullopt;
 }
 
 Path Nvml::file() const {
@@ -53,118 +53,114 @@ std::string Nvml::describe(Status status) const {
                      static_cast<int>(status));
 }
 
-Result<> Nvml::check(Status status, std::string_view wanted) const {
-  if (status != Status::Success) {
-    return fail(ErrorCode::Unavailable, "cannot read {}: {}", wanted, describe(status));
+Result<> Nvml::check(Status status, std::string_view action) const {
+  if (status == Status::Success) {
+    return {};
   }
-  return {};
-}
-
-Status Nvml::initialise() {
-  const Status status = CALL_NVML(nvmlInit_v2);
-  initialised_ = status == Status::Success;
-  return status;
-}
-
-Result<std::string> Nvml::driver_version() const {
-  Text version{};
-  TRY(check(CALL_NVML(nvmlSystemGetDriverVersion, version.data(), nvml::kTextBytes),
-            "the NVIDIA driver's version"));
-  return std::string(version.data());
+  ErrorCode code = status == Status::GpuIsLost ? ErrorCode::NotFound : ErrorCode::Unavailable;
+  if (status == Status::InUse || status == Status::InsufficientResources) {
+    code = ErrorCode::Conflict;
+  }
+  return fail(code, "cannot {}: {}", action, describe(status));
 }
 
 Result<int> Nvml::gpu_count() const {
   unsigned count = 0;
-  TRY(check(CALL_NVML(nvmlDeviceGetCount_v2, &count), "the number of GPUs"));
+  TRY(check(CALL_NVML(*this, nvmlDeviceGetCount_v2, &count), "read the number of GPUs"));
   return static_cast<int>(count);
 }
 
-Result<NvmlGpu> Nvml::gpu(int index) const {
-  nvml::Device* device = nullptr;
-  Text name{};
-  Text uuid{};
-  nvml::Memory memory{};
-  unsigned minor = 0;
-  TRY(check(CALL_NVML(nvmlDeviceGetHandleByIndex_v2, static_cast<unsigned>(index), &device), "its state"));
-  TRY(check(CALL_NVML(nvmlDeviceGetName, device, name.data(), nvml::kTextBytes), "its name"));
-  TRY(check(CALL_NVML(nvmlDeviceGetUUID, device, uuid.data(), nvml::kTextBytes), "its UUID"));
-  TRY(check(CALL_NVML(nvmlDeviceGetMinorNumber, device, &minor), "its device number"));
-
-  unsigned mig_mode = 0;
-  unsigned pending_mig_mode = 0;
-  const Status mig_status = CALL_NVML(nvmlDeviceGetMigMode, device, &mig_mode, &pending_mig_mode);
-  if (mig_status != Status::NotSupported) {
-    TRY(check(mig_status, "its MIG mode"));
-  }
-  const bool mig_enabled = mig_mode == nvml::kMigEnabled;
-  // Under MIG, only a privileged caller may ask about the whole GPU's memory.
-  const Status memory_status = CALL_NVML(nvmlDeviceGetMemoryInfo, device, &memory);
-  if (!mig_enabled) {
-    TRY(check(memory_status, "its memory size"));
-  }
-  return NvmlGpu{name.data(), uuid.data(), Bytes{static_cast<std::int64_t>(memory.total)},
-                 static_cast<int>(minor), mig_enabled};
+Result<std::string> Nvml::uuid(nvml::Device* device) const {
+  Text text{};
+  TRY(check(CALL_NVML(*this, nvmlDeviceGetUUID, device, text.data(), nvml::kTextBytes), "read its UUID"));
+  return std::string(text.data());
 }
 
-nvml::Device* Nvml::find(int index) const {
-  nvml::Device* device = nullptr;
-  const Status status = CALL_NVML(nvmlDeviceGetHandleByIndex_v2, static_cast<unsigned>(index), &device);
-  return status == Status::Success ? device : nullptr;
+Result<nvml::Device*> Nvml::find(int index, const std::string& wanted_uuid) const {
+  // Null if it is another GPU.
+  const auto look_at = [&](int place) -> Result<nvml::Device*> {
+    nvml::Device* device = nullptr;
+    TRY(check(CALL_NVML(*this, nvmlDeviceGetHandleByIndex_v2, static_cast<unsigned>(place), &device),
+              "read its state"));
+    return wanted_uuid.empty() || TRY(uuid(device)) == wanted_uuid ? device : nullptr;
+  };
+  const int count = TRY(gpu_count());
+  Result<nvml::Device*> usual = index < count ? look_at(index) : nullptr;
+  if (usual.value_or(nullptr) != nullptr) {
+    return usual;
+  }
+  // GPUs are numbered anew when one leaves.
+  for (int place = 0; place < count && !wanted_uuid.empty(); ++place) {
+    if (nvml::Device* device = look_at(place).value_or(nullptr)) {
+      return device;
+    }
+  }
+  if (!usual) {
+    return usual;
+  }
+  return fail(ErrorCode::NotFound, "the driver no longer lists it");
 }
 
-void Nvml::add_nvlink(NvmlWiring& wiring, nvml::Device* device, unsigned link) const {
-  unsigned state = 0;
-  if (CALL_NVML(nvmlDeviceGetNvLinkState, device, link, &state) != Status::Success ||
-      state != nvml::kLinkActive) {
-    return;
-  }
-  nvml::LinkEnd end = nvml::LinkEnd::Unknown;
-  nvml::PciInfo far{};
-  CALL_NVML(nvmlDeviceGetNvLinkRemoteDeviceType, device, link, &end);
-  // A virtual machine may not show its switches, so that a link leads to nothing that can be named.
-  if (end == nvml::LinkEnd::Switch ||
-      CALL_NVML(nvmlDeviceGetNvLinkRemotePciInfo_v2, device, link, &far) != Status::Success) {
-    ++wiring.links_to_switches;
-  } else {
-    wiring.nvlink_peers.push_back(pci_address(far));
-  }
-}
-
-std::optional<NvmlWiring> Nvml::wiring(int index) const {
-  nvml::Device* device = find(index);
-  nvml::PciInfo pci{};
-  if (device == nullptr || CALL_NVML(nvmlDeviceGetPciInfo_v3, device, &pci) != Status::Success) {
+std::optional<unsigned> Nvml::field(nvml::Device* device, unsigned id) const {
+  nvml::Field field{.id = id, .status = Status::NotSupported};
+  if (CALL_NVML(*this, nvmlDeviceGetFieldValues, device, 1, &field) != Status::Success ||
+      field.status != Status::Success) {
     return std::nullopt;
   }
-  NvmlWiring found{pci_address(pci)};
-  for (unsigned link = 0; link < nvml::kMaxNvlinks; ++link) {
-    add_nvlink(found, device, link);
+  return static_cast<unsigned>(field.value);
+}
+
+Result<MigMode> Nvml::mig_mode(nvml::Device* device) const {
+  unsigned current = 0;
+  unsigned pending = 0;
+  const Status status = CALL_NVML(*this, nvmlDeviceGetMigMode, device, &current, &pending);
+  if (status == Status::NotSupported) {
+    return MigMode::Either;
+  }
+  TRY(check(status, "read its MIG mode"));
+  return current == nvml::kMigEnabled ? MigMode::On : MigMode::Off;
+}
+
+std::vector<nvml::Device*> Nvml::mig_devices(nvml::Device* device) const {
+  unsigned most = 0;
+  CALL_NVML(*this, nvmlDeviceGetMaxMigDeviceCount, device, &most);
+  std::vector<nvml::Device*> slices;
+  for (unsigned index = 0; index < most; ++index) {
+    nvml::Device* slice = nullptr;
+    if (CALL_NVML(*this, nvmlDeviceGetMigDeviceHandleByIndex, device, index, &slice) == Status::Success) {
+      slices.push_back(slice);
+    }
+  }
+  return slices;
+}
+
+std::vector<GpuProcess> Nvml::processes(nvml::Device* gpu_or_slice) const {
+  auto compute = list_processes([&](unsigned* count, nvml::Process* found) {
+    const Status status =
+        CALL_NVML(*this, nvmlDeviceGetComputeRunningProcesses_v3, gpu_or_slice, count, found);
+    return status != Status::NotSupported
+               ? status
+               : CALL_NVML(*this, nvmlDeviceGetComputeRunningProcesses_v2, gpu_or_slice, count, found);
+  });
+  auto graphics = list_processes([&](unsigned* count, nvml::Process* found) {
+    return CALL_NVML(*this, nvmlDeviceGetGraphicsRunningProcesses_v3, gpu_or_slice, count, found);
+  });
+  // One that does both is in both lists, with the same memory.
+  std::map<pid_t, Bytes> memory;
+  for (const auto& list : {compute, graphics}) {
+    for (const nvml::Process& process : list.value_or(std::vector<nvml::Process>())) {
+      Bytes& used = memory[static_cast<pid_t>(process.pid)];
+      if (process.memory != nvml::kUnknownMemory) {
+        used = std::max(used, Bytes{static_cast<std::int64_t>(process.memory)});
+      }
+    }
+  }
+  std::vector<GpuProcess> found;
+  found.reserve(memory.size());
+  for (const auto& [pid, used] : memory) {
+    found.push_back({pid, used});
   }
   return found;
-}
-
-std::optional<PciePath> Nvml::pcie_path(int index, int other_index) const {
-  nvml::Device* one = find(index);
-  nvml::Device* other = find(other_index);
-  nvml::Ancestor ancestor = nvml::Ancestor::System;
-  if (one == nullptr || other == nullptr ||
-      CALL_NVML(nvmlDeviceGetTopologyCommonAncestor, one, other, &ancestor) != Status::Success) {
-    return std::nullopt;
-  }
-  switch (ancestor) {
-    case nvml::Ancestor::Board:
-      return PciePath::Board;
-    case nvml::Ancestor::OneSwitch:
-      return PciePath::OneSwitch;
-    case nvml::Ancestor::Switches:
-      return PciePath::Switches;
-    case nvml::Ancestor::HostBridge:
-      return PciePath::HostBridge;
-    case nvml::Ancestor::NumaNode:
-      return PciePath::NumaNode;
-    default:
-      return PciePath::CrossSocket;
-  }
 }
 
 }  // namespace stoker

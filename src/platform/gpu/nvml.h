@@ -1,63 +1,59 @@
 #pragma once
 
-#include <memory>
+#include <dlfcn.h>
+
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
-#include "base/units.h"
-#include "core/model/gpu.h"
 #include "platform/gpu/nvml_api.h"
 #include "platform/os/file.h"
+#include "protocol/gpu_helper_messages.h"
+
+// Keeps a function's name and its type from drifting apart.
+#define CALL_NVML(library, function, ...) \
+  (library).call<decltype(::stoker::nvml::function)>(#function __VA_OPT__(, ) __VA_ARGS__)
 
 namespace stoker {
 
-struct NvmlGpu {
-  std::string name;  // such as "NVIDIA A100-SXM4-80GB"
-  std::string uuid;
-  Bytes memory;
-  int minor = 0;  // the N of /dev/nvidiaN, which need not be its index
-  bool mig_enabled = false;
-};
-
-struct NvmlWiring {
-  std::string pci_address;                // as sysfs writes it
-  std::vector<std::string> nvlink_peers;  // the PCI address at the far end of each direct link
-  int links_to_switches = 0;
-};
-
-// NVIDIA's management library, loaded at run time. The destructor shuts it down and unloads it.
+// NVIDIA's management library, for helper processes alone: any call may hang. It stays loaded until they
+// exit.
 class Nvml {
  public:
-  // Null if there is no such library.
-  static std::unique_ptr<Nvml> load(const std::string& library);
-  ~Nvml();
-  Nvml(const Nvml&) = delete;
-  Nvml& operator=(const Nvml&) = delete;
+  using Text = std::array<char, nvml::kTextBytes>;
+
+  static std::optional<Nvml> load(const std::string& library);
+
+  // A function that the library lacks is NotSupported.
+  template <typename Function, typename... Args>
+  nvml::Status call(const char* name, Args... args) const {
+    auto* function = reinterpret_cast<Function*>(dlsym(library_, name));
+    const nvml::Status status = function != nullptr ? function(args...) : nvml::Status::NotSupported;
+    return status == nvml::Status::FunctionNotFound ? nvml::Status::NotSupported : status;
+  }
 
   Path file() const;  // with links resolved
   std::string describe(nvml::Status status) const;
 
-  nvml::Status initialise();  // before any of those below
-  Result<std::string> driver_version() const;
+  // "cannot ACTION: ...". What is in use or has no room is a Conflict, and a GPU that is lost is NotFound.
+  Result<> check(nvml::Status status, std::string_view action) const;
+
   Result<int> gpu_count() const;
-  Result<NvmlGpu> gpu(int index) const;
-  std::optional<NvmlWiring> wiring(int index) const;
-  std::optional<PciePath> pcie_path(int index, int other_index) const;
+  Result<std::string> uuid(nvml::Device* device) const;
+  // Tries `index` first, since a search by UUID fails if any GPU is lost. Without a UUID, only that.
+  Result<nvml::Device*> find(int index, const std::string& wanted_uuid) const;
+
+  std::optional<unsigned> field(nvml::Device* device, unsigned id) const;
+  Result<MigMode> mig_mode(nvml::Device* device) const;
+  std::vector<nvml::Device*> mig_devices(nvml::Device* device) const;
+  std::vector<GpuProcess> processes(nvml::Device* gpu_or_slice) const;
 
  private:
   explicit Nvml(void* library) : library_(library) {}
 
-  // A function that the library lacks is NotSupported.
-  template <typename Function, typename... Args>
-  nvml::Status call(const char* name, Args... args) const;
-  nvml::Device* find(int index) const;  // null if it does not answer
-  void add_nvlink(NvmlWiring& wiring, nvml::Device* device, unsigned link) const;
-  Result<> check(nvml::Status status, std::string_view wanted) const;
-
   void* library_;
-  bool initialised_ = false;
 };
 
 }  // namespace stoker

@@ -2,7 +2,6 @@
 
 #include <span>
 
-#include "platform/gpu/discovery.h"
 #include "platform/gpu/nvml.h"
 
 namespace stoker {

@@ -10,7 +10,8 @@
 
 #include "base/text.h"
 #include "base/unit_text.h"
-#include "platform/gpu/discovery.h"
+#include "platform/gpu/driver.h"
+#include "platform/gpu/wait_for.h"
 #include "platform/image/host_image.h"
 #include "platform/os/process.h"
 #include "platform/sandbox/cgroup.h"
@@ -230,6 +231,25 @@ Finding gpu_problem(Verdict verdict, std::string_view message) {
   return from_message({"GPUs", verdict, {}, "check that `nvidia-smi` works"}, message);
 }
 
+// It only asks the driver: a diagnostic could take memory from a replica.
+std::vector<Finding> examine_gpu_health(const GpuInventory& inventory) {
+  EventLoop loop;
+  const std::unique_ptr<GpuDriver> driver = GpuDriver::open(loop, inventory, [](const XidEvent&) {});
+  const Result<std::vector<GpuSample>> samples =
+      wait_for<std::vector<GpuSample>>(loop, [&](auto done) { driver->sample(std::move(done)); });
+  if (!samples) {
+    return {gpu_problem(Verdict::Warning, samples.error().message)};
+  }
+  std::vector<Finding> findings;
+  for (const GpuSample& sample : *samples) {
+    if (sample.fault) {
+      findings.push_back(
+          gpu_problem(Verdict::Warning, fmt::format("{}: {}", sample.reading.uuid, *sample.fault)));
+    }
+  }
+  return findings;
+}
+
 std::vector<Finding> examine_gpus() {
   const Result<GpuInventory> inventory = discover_gpus(std::nullopt);
   if (!inventory) {
@@ -252,6 +272,18 @@ std::vector<Finding> examine_gpus() {
     findings.push_back({"GPUs", Verdict::Good,
                         fmt::format("{}, driver {}", fmt::join(groups, ", "), inventory->driver_version)});
   }
+  if (!inventory->checkpoints_note.empty()) {
+    const bool parks = inventory->checkpoints != Checkpoints::Unsupported;
+    findings.push_back({"GPU parking", parks ? Verdict::Good : Verdict::Warning, inventory->checkpoints_note,
+                        parks ? "" : "upgrade the driver, or idle replicas will be stopped and not parked"});
+  }
+  for (const NodeGpu& found : inventory->gpus) {
+    if (found.gpu.mig_mode == MigMode::On) {
+      findings.push_back({"MIG", Verdict::Good,
+                          fmt::format("GPU {} is in MIG mode, so it serves only slices", found.gpu.index)});
+    }
+  }
+  std::ranges::move(examine_gpu_health(*inventory), std::back_inserter(findings));
   for (const std::string& warning : inventory->warnings) {
     findings.push_back(gpu_problem(Verdict::Warning, warning));
   }

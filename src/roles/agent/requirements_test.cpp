@@ -11,6 +11,7 @@
 #include <functional>
 #include <thread>
 
+#include "platform/gpu/test_machine.h"
 #include "platform/os/process.h"
 
 namespace stoker {
@@ -118,3 +119,7 @@ TEST_F(RequirementsTest, WithoutRootItGivesTheCommandAndSaysWhatItCouldNotCheck)
 
 }  // namespace
 }  // namespace stoker
+
+int main(int argc, char** argv) {
+  return stoker::run_tests_or_gpu_helper(argc, argv);
+}

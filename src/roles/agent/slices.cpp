@@ -51,6 +51,7 @@ Slices::Slices(EventLoop& loop, GpuDriver& driver, const GpuInventory& inventory
 // open.
 void Slices::equip(const GpuInventory& inventory, SandboxConfig& config) {
   if (inventory.capability_folder) {
+    log::if_failed(make_folder(*inventory.capability_folder));
     config.devices.push_back({*inventory.capability_folder});
   }
 }
@@ -171,7 +172,7 @@ void Slices::change_mode(Card& card) {
                            retry_or_give_up(card, changed.error());
                            return;
                          }
-                         log::info("turned MIG {} on GPU {}", on ? "on" : "off", changed->gpu.index);
+                         log::info("turned {} MIG for GPU {}", on ? "on" : "off", changed->gpu.index);
                          card.found = *changed;
                          card.unused_since.clear();
                          card.queue.front()->tries = 0;
@@ -243,7 +244,7 @@ void Slices::give_up(Card& card, const Error& error) {
     action = fmt::format("cut {} of", slice_name(*grant.slice));
     card.shunned.push_back({*grant.slice, until});
   } else {
-    action = fmt::format("turn MIG {} on", grant.slice ? "on" : "off");
+    action = fmt::format("turn {} MIG for", grant.slice ? "on" : "off");
     if (may_change_mode_ && !card.stuck) {
       card.stuck.emplace(error.message, until);
     }

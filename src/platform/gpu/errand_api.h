@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+
+// The part of CUDA's driver interface that diagnostics and scrubs use.
+namespace stoker::errand {
+
+enum class Status : int {
+  Success = 0,             // = CUDA_SUCCESS
+  OutOfMemory = 2,         // = CUDA_ERROR_OUT_OF_MEMORY
+  EccUncorrectable = 214,  // = CUDA_ERROR_ECC_UNCORRECTABLE
+  NotFound = 500,          // = CUDA_ERROR_NOT_FOUND
+};
+
+struct Context;
+using Address = unsigned long long;
+
+// Nothing defines these. Stoker takes their types, and their addresses from dlsym.
+extern "C" {
+Status cuInit(unsigned flags);
+Status cuGetErrorName(Status status, const char** name);
+Status cuDeviceGet(int* device, int ordinal);
+Status cuDevicePrimaryCtxRetain(Context** context, int device);
+Status cuCtxSetCurrent(Context* context);
+Status cuCtxSynchronize();
+Status cuMemAlloc_v2(Address* address, std::size_t bytes);
+Status cuMemsetD8_v2(Address address, unsigned char value, std::size_t bytes);
+Status cuMemcpyHtoD_v2(Address to, const void* from, std::size_t bytes);
+Status cuMemcpyDtoH_v2(void* to, Address from, std::size_t bytes);
+Status cuMemcpyDtoD_v2(Address to, Address from, std::size_t bytes);
+}
+
+}  // namespace stoker::errand
