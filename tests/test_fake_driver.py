@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from harness.fake_gpus import CUDA_MODULE, FakeGpus
-from harness.paths import PYTHON
+from harness.paths import PYTHON, REPO
 from harness.waiting import wait_for
 
 MIB = 1 << 20
@@ -60,6 +60,23 @@ def resident_bytes(pid):
 def gpus():
     with FakeGpus(gpus=2, memory_mib=256) as gpus:
         yield gpus
+
+
+def test_the_daemon_serves_every_export_and_the_resolver_knows_each(gpus):
+    listed = subprocess.check_output(["nm", "-Dj", "--defined-only", *gpus.lib.glob("*.so")], text=True)
+    exports = {name for name in listed.split() if name.startswith(("cu", "nvml"))}
+    script = f"""
+        sys.path.append({str(REPO / "tests/fakes")!r})
+        from fake_driver.server import HANDLERS, base_name
+        driver = Driver()
+        for export in {sorted(exports)}:
+            name, is_cuda = base_name(export), export.startswith("cu")
+            if name not in HANDLERS or (is_cuda and not driver.resolve(name, 13000)):
+                print(name)
+    """
+    in_the_libraries = "cuDriverGetVersion cuGetErrorName cuGetErrorString cuGetExportTable cuGetProcAddress"
+
+    assert set(run(gpus, script)) == {*in_the_libraries.split(), "cuGraphAddNode", "nvmlErrorString"}
 
 
 def test_a_killed_process_frees_its_memory_and_leaves_it_dirty(gpus):

@@ -170,6 +170,11 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void*
                            void**, unsigned) {
   return ASK().into(library);
 }
+CUresult cuLibraryLoadFromFile(CUlibrary* library, const char*, CUjit_option*, void**, unsigned,
+                               CUlibraryOption*, void**, unsigned) {
+  return ASK().into(library);
+}
+CUresult cuFuncLoad(CUfunction function) { return ASK(function); }
 CUresult cuLibraryUnload(CUlibrary library) { return ASK(library); }
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
   return ASK(library, name).into(kernel);

@@ -32,6 +32,15 @@ Reply create_array(const char* name, const Shape* shape, unsigned levels = 1) {
                    shape->Flags, levels);
 }
 
+CUresult map_arrays(const char* name, const CUarrayMapInfo* changes, unsigned count) {
+  CUresult status = CUDA_SUCCESS;
+  for (const CUarrayMapInfo* each = changes; status == CUDA_SUCCESS && each != changes + count; ++each) {
+    const bool maps = each->memOperationType == CU_MEM_OPERATION_TYPE_MAP;
+    status = fake::ask(name, each->resource.array, maps ? each->memHandle.memHandle : 0);
+  }
+  return status;
+}
+
 // The others are of type int.
 bool is_a_size(CUmemPool_attribute attribute) { return attribute >= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD; }
 
@@ -133,6 +142,8 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
                   unsigned long long) {
   return ASK(address, size, offset, handle);
 }
+TWINS(cuMemMapArrayAsync, _ptsz, (CUarrayMapInfo * changes, unsigned count, CUstream),
+      map_arrays(__func__, changes, count))
 CUresult cuMemUnmap(CUdeviceptr address, size_t size) { return ASK(address, size); }
 CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc*, size_t) { return ASK(address); }
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {

@@ -62,6 +62,10 @@ TWINS(cuStreamGetId, _ptsz, (CUstream stream, unsigned long long* id), ASK(strea
 TWINS(cuStreamWaitEvent, _ptsz, (CUstream stream, CUevent event, unsigned), ASK(stream, event))
 TWINS(cuStreamBeginCapture, _ptsz, (CUstream stream), ASK(stream))
 TWINS(cuStreamBeginCapture_v2, _ptsz, (CUstream stream, CUstreamCaptureMode mode), ASK(stream, mode))
+TWINS(cuStreamBeginCaptureToGraph, _ptsz,
+      (CUstream stream, CUgraph graph, const CUgraphNode*, const CUgraphEdgeData*, size_t,
+       CUstreamCaptureMode),
+      ASK(stream, graph))
 TWINS(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph* graph), ASK(stream).into(graph))
 TWINS(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus* status), ASK(stream).into(status))
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { return ASK(*mode).into(mode); }

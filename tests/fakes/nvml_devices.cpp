@@ -206,6 +206,40 @@ Status nvmlDeviceGetComputeRunningProcesses_v2(Device device, unsigned* count, n
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, nvmlProcessInfo_t* list) {
   return list_processes(ASK(device), count, list);
 }
+Status nvmlDeviceGetMPSComputeRunningProcesses(Device device, unsigned* count, nvmlProcessInfo_v1_t* list) {
+  return list_processes(ASK(device), count, list);
+}
+Status nvmlDeviceGetMPSComputeRunningProcesses_v2(Device device, unsigned* count,
+                                                  nvmlProcessInfo_v2_t* list) {
+  return list_processes(ASK(device), count, list);
+}
+Status nvmlDeviceGetMPSComputeRunningProcesses_v3(Device device, unsigned* count, nvmlProcessInfo_t* list) {
+  return list_processes(ASK(device), count, list);
+}
+Status nvmlDeviceGetRunningProcessDetailList(Device device, nvmlProcessDetailList_t* list) {
+  if (list->version != nvmlProcessDetailList_v1) {
+    return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  }
+  Reply reply = ASK(device, list->mode);
+  return reply.rows(list->procArray, &list->numProcArrayEntries, [&](nvmlProcessDetail_v1_t& each) {
+    each = {};
+    reply.into(&each.pid, &each.usedGpuMemory, &each.gpuInstanceId, &each.computeInstanceId);
+  });
+}
+Status nvmlDeviceGetProcessesUtilizationInfo(Device device, nvmlProcessesUtilizationInfo_t* list) {
+  if (list->version != nvmlProcessesUtilizationInfo_v1) {
+    return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  }
+  Reply reply = ASK(device, list->lastSeenTimeStamp);
+  return reply.rows(list->procUtilArray, &list->processSamplesCount,
+                    [&](nvmlProcessUtilizationInfo_v1_t& each) {
+                      each = {};
+                      reply.into(&each.pid, &each.timeStamp, &each.smUtil);
+                    });
+}
+Status nvmlDeviceGetGraphicsRunningProcesses(Device device, unsigned* count, nvmlProcessInfo_v1_t* list) {
+  return list_processes(ASK(device), count, list);
+}
 Status nvmlDeviceGetGraphicsRunningProcesses_v2(Device device, unsigned* count, nvmlProcessInfo_v2_t* list) {
   return list_processes(ASK(device), count, list);
 }

@@ -69,12 +69,14 @@ CUDA_OF_DRIVER = {470: 11040, 510: 11060, 525: 12000, 535: 12020, 550: 12040, 57
 NEW_SYMBOLS = {
     510: """nvmlDeviceGetMemoryInfo_v2 nvmlDeviceGetComputeRunningProcesses_v3 cuLaunchKernelEx
         nvmlDeviceGetGraphicsRunningProcesses_v3 nvmlDeviceGetGpuInstanceProfileInfoV
-        nvmlGpuInstanceGetComputeInstanceProfileInfoV""",
-    525: """cuGetProcAddress_v2 cuLibraryLoadData cuLibraryUnload cuLibraryGetKernel cuKernelGetFunction
-        cuGraphInstantiateWithParams cuGraphAddKernelNode_v2 cuCtxGetId cuStreamGetId nvmlGpmSampleAlloc
-        nvmlGpmSampleFree nvmlGpmSampleGet nvmlGpmMigSampleGet nvmlGpmMetricsGet nvmlGpmQueryDeviceSupport""",
-    535: "nvmlDeviceGetCurrentClocksEventReasons cuGraphAddNode",
-    550: "cuGraphAddNode_v2 cuGreenCtxCreate cuGreenCtxDestroy",
+        nvmlDeviceGetMPSComputeRunningProcesses_v3 nvmlGpuInstanceGetComputeInstanceProfileInfoV""",
+    525: """cuGetProcAddress_v2 cuLibraryLoadData cuLibraryLoadFromFile cuLibraryUnload cuLibraryGetKernel
+        cuKernelGetFunction cuGraphInstantiateWithParams cuGraphAddKernelNode_v2 cuCtxGetId cuStreamGetId
+        nvmlGpmSampleAlloc nvmlGpmSampleFree nvmlGpmSampleGet nvmlGpmMigSampleGet nvmlGpmMetricsGet
+        nvmlGpmQueryDeviceSupport""",
+    535: "nvmlDeviceGetCurrentClocksEventReasons nvmlDeviceGetRunningProcessDetailList cuGraphAddNode",
+    550: """cuGraphAddNode_v2 cuGreenCtxCreate cuGreenCtxDestroy cuFuncLoad cuStreamBeginCaptureToGraph
+        nvmlDeviceGetProcessesUtilizationInfo""",
     570: """cuCheckpointProcessGetRestoreThreadId cuCheckpointProcessGetState cuCheckpointProcessLock
         cuCheckpointProcessCheckpoint cuCheckpointProcessRestore cuCheckpointProcessUnlock cuCtxCreate_v4
         cuEventElapsedTime_v2 cuStreamGetDevice nvmlDeviceGetTemperatureV""",

@@ -251,5 +251,7 @@ def cuKernelGetFunction(thread: Thread, handle: int) -> int:
 
 
 cuModuleLoad = cuModuleLoadDataEx = cuModuleLoadFatBinary = cuModuleLoadData
+cuLibraryLoadFromFile = cuLibraryLoadData
+cuFuncLoad = cuKernelGetFunction
 cuLibraryUnload = cuModuleUnload
 cuLibraryGetKernel = cuModuleGetFunction

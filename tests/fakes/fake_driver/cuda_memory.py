@@ -17,6 +17,7 @@ CORRUPTED_EVERY = 4096
 @dataclass
 class Array:
     address: int
+    mapped: Block | None = None
 
 
 @dataclass
@@ -94,6 +95,7 @@ def cuArrayCreate(
 
 
 def cuArrayDestroy(thread: Thread, handle: int) -> None:
+    cuMemMapArrayAsync(thread, handle, 0)
     cuMemFree(thread, thread.process.pop(handle, Array).address)
 
 
@@ -224,6 +226,17 @@ def cuMemMap(thread: Thread, address: int, size: int, offset: int, handle: int) 
     require(is_vacant and offset == 0 and 0 < size <= block.size and size % GRANULE == 0, Cuda.INVALID_VALUE)
     block.references += 1
     thread.process.mappings[address] = Mapping(size, block, "virtual")
+
+
+def cuMemMapArrayAsync(thread: Thread, array_handle: int, handle: int) -> None:
+    """An array has one mapping here, whatever its region. A handle of 0 unmaps it."""
+    array = thread.process.get(array_handle, Array)
+    block = _physical(thread.process, handle).block if handle else None
+    if block:
+        block.references += 1
+    if array.mapped:
+        thread.process.release(array.mapped)
+    array.mapped = block
 
 
 def cuMemUnmap(thread: Thread, address: int, size: int) -> None:

@@ -71,6 +71,11 @@ def cuStreamBeginCapture(thread: Thread, handle: int, mode: int = 0) -> None:
     stream.capture = Graph()
 
 
+def cuStreamBeginCaptureToGraph(thread: Thread, handle: int, graph: int) -> None:
+    cuStreamBeginCapture(thread, handle)
+    thread.stream(handle).capture = thread.process.get(graph, Graph)
+
+
 def cuStreamIsCapturing(thread: Thread, handle: int) -> int:
     capture = thread.stream(handle).capture
     return 0 if capture is None else 1 + capture.is_invalid
@@ -82,7 +87,7 @@ def cuStreamEndCapture(thread: Thread, handle: int) -> int:
     if graph is None:
         raise Refusal(Cuda.ILLEGAL_STATE)
     require(not graph.is_invalid, Cuda.STREAM_CAPTURE_INVALIDATED)
-    return thread.process.add(graph)
+    return thread.process.handle_of(graph)
 
 
 def cuThreadExchangeStreamCaptureMode(thread: Thread, mode: int) -> int:

@@ -298,6 +298,10 @@ def nvmlDeviceGetGraphicsRunningProcesses(client: NvmlClient, handle: int) -> in
     return 0
 
 
+def nvmlDeviceGetRunningProcessDetailList(client: NvmlClient, handle: int, mode: int) -> list[int]:
+    return nvmlDeviceGetComputeRunningProcesses(client, handle) if mode == 0 else [0]
+
+
 def nvmlDeviceGetProcessUtilization(client: NvmlClient, handle: int, since_us: int) -> list[int]:
     busy, now_us = _without_mig(client, handle).engine.busy_percent(), time.time_ns() // 1000
     sampled_us = now_us - now_us % SAMPLE_PERIOD_US
@@ -366,5 +370,7 @@ nvmlDeviceGetTemperatureV = nvmlDeviceGetTemperature
 nvmlDeviceGetPowerManagementLimit = nvmlDeviceGetEnforcedPowerLimit
 nvmlDeviceGetCurrentClocksThrottleReasons = nvmlDeviceGetCurrentClocksEventReasons
 nvmlDeviceGetMemoryErrorCounter = nvmlDeviceGetTotalEccErrors
+nvmlDeviceGetMPSComputeRunningProcesses = nvmlDeviceGetGraphicsRunningProcesses
+nvmlDeviceGetProcessesUtilizationInfo = nvmlDeviceGetProcessUtilization
 nvmlGpmMigSampleGet = nvmlGpmSampleGet
 nvmlEventSetFree = nvmlGpmSampleFree
