@@ -67,6 +67,12 @@ void ForkSource::learned(ReplicaId replica, const Allowance& allowance) {
   }
 }
 
+void ForkSource::catch_up(ReplicaId lender, const Allowance& allowance) {
+  if (std::exchange(behind_, false)) {
+    learned(lender, allowance);
+  }
+}
+
 void ForkSource::replica_ready(bool forked) {
   fork_failures_ = forked ? 0 : fork_failures_;
   spare_delay_.after(kSpareDelay, [this] { want_spare(); });

@@ -39,10 +39,12 @@ class ForkSource {
 
   // What became of a replica.
   void learned(ReplicaId replica, const Allowance& allowance);
+  void fall_behind() { behind_ = true; }  // it learned, but has no GPU to lend
   void replica_ready(bool forked);
   void only_fresh_worked(const std::string& fork_failure);
 
   void want_spare();
+  void catch_up(ReplicaId lender, const Allowance& allowance);
 
   bool borrows_from(ReplicaId replica) const;
   void give_back(ReplicaId replica);  // at once, by ending the template
@@ -90,6 +92,7 @@ class ForkSource {
 
   std::optional<Loan> preparing_;
   std::optional<Loan> to_prepare_;
+  bool behind_ = false;  // the record has grown, and nobody will say so again
   Time preparing_since_;
   Timer prepare_deadline_;
 

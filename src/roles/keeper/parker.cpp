@@ -185,7 +185,6 @@ Result<> Parker::give_up_gpu() {
 }
 
 Result<> Parker::report_parked() {
-  living_ = process_.cgroup().processes();
   handlers_.on_parked(std::max(process_.cgroup().memory_used(), size_));
   return {};
 }
@@ -222,8 +221,10 @@ Result<> Parker::thaw() {
 // killing one process and not the whole cgroup. A child that is merely gone may have ended as it was frozen.
 Result<> Parker::check_whole() const {
   const bool starved = process_.cgroup().out_of_memory_kills() > kills_before_;
-  const bool lost_gpu_user = std::ranges::any_of(saved_, has_ended);
-  if (starved || lost_gpu_user || std::ranges::any_of(living_, is_being_killed)) {
+  const std::vector<pid_t> present = process_.cgroup().processes();
+  const bool lost_gpu_user =
+      std::ranges::any_of(saved_, [&](pid_t pid) { return std::ranges::count(present, pid) == 0; });
+  if (starved || lost_gpu_user || std::ranges::any_of(present, is_being_killed)) {
     return fail(ErrorCode::Unavailable,
                 "a process of it was killed while it was parked. See whether the node's `dmesg` says that it "
                 "ran out of memory");
@@ -236,7 +237,7 @@ Result<> Parker::check_can_move() const {
   std::vector<DeviceNode> left = before_.devices;
   std::erase_if(left,
                 [&](const DeviceNode& device) { return std::ranges::count(awake_.devices, device) > 0; });
-  for (const pid_t pid : living_) {
+  for (const pid_t pid : process_.cgroup().processes()) {
     if (has_open(pid, left)) {
       return fail(ErrorCode::Conflict,
                   "process {} keeps its old GPU open, so it cannot move to another. Have it shut NVML down "

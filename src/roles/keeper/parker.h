@@ -70,7 +70,6 @@ class Parker {
   Bytes size_;  // of what it has on the GPU
   bool persistent_ = false;
   std::vector<pid_t> saved_;
-  std::vector<pid_t> living_;  // when it was frozen
   std::int64_t kills_before_ = 0;
 };
 

@@ -53,11 +53,6 @@ std::optional<int> zombie_status(pid_t pid) {
   return static_cast<int>(parse_integer(fields[kExitCodeField]).value_or(0));
 }
 
-bool has_ended(pid_t pid) {
-  const std::vector<std::string> fields = status_fields(pid);
-  return fields.size() <= kExitCodeField || fields[kStateField] == "Z";
-}
-
 // The kernel marks each thread with SIGKILL, whichever signal is to end the process.
 bool is_being_killed(pid_t pid) {
   const std::vector<std::string> fields = status_fields(pid);

@@ -160,6 +160,7 @@ void ReplicaRun::receive(const runner::FromRunner& message) {
     add_runner_phases(start_.phases, *is_ready);
     ready();
     forks_->replica_ready(forked_);
+    forks_->catch_up(id(), allowance_);
     if (!fork_failure_.empty()) {
       forks_->only_fresh_worked(fork_failure_);
     }
@@ -170,8 +171,9 @@ void ReplicaRun::receive(const runner::FromRunner& message) {
 
 // The template imports with this replica's GPU, which a parked one does not have.
 void ReplicaRun::learned() {
-  learned_at_rest_ = rest_ != Rest::Awake && !allowance_.devices.empty();
-  if (!learned_at_rest_) {
+  if (rest_ != Rest::Awake && !allowance_.devices.empty()) {
+    forks_->fall_behind();
+  } else {
     forks_->learned(id(), allowance_);
   }
 }
@@ -273,8 +275,8 @@ void ReplicaRun::resumed(const std::vector<Phase>& phases) {
   report_.status.parked_memory = {};
   report_.status.start = start_;
   on_change_();
-  if (learned_at_rest_) {
-    learned();
+  if (forks_ != nullptr) {
+    forks_->catch_up(id(), allowance_);
   }
 }
 

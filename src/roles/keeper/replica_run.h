@@ -68,7 +68,6 @@ class ReplicaRun {
   std::optional<Parker> parker_;
   Rest rest_ = Rest::Awake;  // Lending: it is parked, but the template still imports with its GPU
   Bytes parked_memory_;
-  bool learned_at_rest_ = false;
   bool forked_ = false;
   bool inherits_state_ = false;
   int attempts_ = 0;
