@@ -128,11 +128,13 @@ class Bench:
 
 def run_rounds(bench: Bench, rounds: int, repeats: int) -> list[Case]:
     slow = [Case("podman"), Case("fresh", "minilm", "fresh")]
-    # A warm call needs the replica that the case before it started.
+    # A warm call and a parked one need the replica that the case before them started. Cooling to a lower
+    # tier stops a parked replica, and `measure` insists on each call's tier.
     fast = [
         Case("fork", "minilm", "fork", target_ratio=40),
         Case("snapshot fork", "minilm-snapshot", "fork", target_ratio=75),
         Case("warm", "minilm-snapshot", "warm"),
+        Case("parked (the freeze alone)", "minilm-snapshot", "parked"),
     ]
     # Not recorded: it brings each side's files into the page cache.
     for case in slow + fast:

@@ -222,9 +222,9 @@ Result<> Parker::thaw() {
 Result<> Parker::check_whole() const {
   const bool starved = process_.cgroup().out_of_memory_kills() > kills_before_;
   const std::vector<pid_t> present = process_.cgroup().processes();
-  const bool lost_gpu_user =
-      std::ranges::any_of(saved_, [&](pid_t pid) { return std::ranges::count(present, pid) == 0; });
-  if (starved || lost_gpu_user || std::ranges::any_of(present, is_being_killed)) {
+  const auto is_gone = [&](pid_t pid) { return std::ranges::count(present, pid) == 0; };
+  if (starved || is_gone(process_.pid()) || std::ranges::any_of(saved_, is_gone) ||
+      std::ranges::any_of(present, is_being_killed)) {
     return fail(ErrorCode::Unavailable,
                 "a process of it was killed while it was parked. See whether the node's `dmesg` says that it "
                 "ran out of memory");

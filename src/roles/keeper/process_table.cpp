@@ -17,8 +17,11 @@ namespace {
 constexpr std::size_t kStateField = 0;
 constexpr std::size_t kParentField = 1;
 constexpr std::size_t kGroupField = 2;
+constexpr std::size_t kFlagsField = 6;
 constexpr std::size_t kPendingField = 28;
 constexpr std::size_t kExitCodeField = 49;
+
+constexpr std::int64_t kDyingOfSignal = 0x400;  // the kernel's PF_SIGNALED
 
 // Empty if the process is gone.
 std::vector<std::string> status_fields(pid_t pid) {
@@ -56,8 +59,10 @@ std::optional<int> zombie_status(pid_t pid) {
 // The kernel marks each thread with SIGKILL, whichever signal is to end the process.
 bool is_being_killed(pid_t pid) {
   const std::vector<std::string> fields = status_fields(pid);
-  return fields.size() > kPendingField &&
-         (parse_integer(fields[kPendingField]).value_or(0) & (1 << (SIGKILL - 1))) != 0;
+  const auto has = [&](std::size_t field, std::int64_t bit) {
+    return field < fields.size() && (parse_integer(fields[field]).value_or(0) & bit) != 0;
+  };
+  return has(kPendingField, 1 << (SIGKILL - 1)) || has(kFlagsField, kDyingOfSignal);
 }
 
 bool has_open(pid_t pid, const std::vector<DeviceNode>& devices) {

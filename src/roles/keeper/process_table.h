@@ -17,7 +17,7 @@ std::set<pid_t> groups_of_children(const std::vector<pid_t>& processes, pid_t pa
 // The wait status of a process that has exited and is not yet reaped.
 std::optional<int> zombie_status(pid_t pid);
 
-bool is_being_killed(pid_t pid);  // SIGKILL waits for it
+bool is_being_killed(pid_t pid);  // a signal is ending it, or will once it runs
 
 bool has_open(pid_t pid, const std::vector<DeviceNode>& devices);
 
