@@ -98,7 +98,9 @@ def test_every_cuda_process_is_saved_into_its_own_cgroup_past_its_memory_cap(gpu
     assert limit > held > 200 * MIB
     assert replica["parked_memory"] > 200 * MIB
     folder = cgroups.folder_of(replica["pid"], "memory")
-    assert (folder / ("memory.swap.max" if cgroups.is_pure_v2() else "memory.swappiness")).read_text() == "0\n"
+    assert (
+        folder / ("memory.swap.max" if cgroups.is_pure_v2() else "memory.swappiness")
+    ).read_text() == "0\n"
 
     response = stoker.call("model")
 
@@ -231,7 +233,12 @@ def test_persistence_mode_spares_a_resume_the_start_of_cuda(gpu_launcher, persis
 def test_a_process_that_sees_every_gpu_moves_too(gpu_launcher):
     gpus = gpu_launcher.machine(gpus=3)
     program = "import cuda_driver; cuda = cuda_driver.Cuda(); cuda.alloc(1 << 20); input('ready\\n')"
-    options = {"env": gpus.env, "cwd": CUDA_MODULE.parent, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    options = {
+        "env": gpus.env,
+        "cwd": CUDA_MODULE.parent,
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+    }
     with subprocess.Popen([PYTHON, "-B", "-c", program], **options) as process:
         process.stdout.readline()
         pid = str(process.pid)

@@ -83,7 +83,7 @@ def read(path: str) -> Record:
 
 
 def _lock(folder: int) -> bool:
-    """Its holder may have been parked. Going on without it can lose news, which a later replica brings again."""
+    """Its holder may be parked. Going on without it can lose news, which a later replica brings again."""
     deadline = time.monotonic() + LOCK_PATIENCE_S
     while time.monotonic() < deadline:
         try:
