@@ -131,7 +131,7 @@ doc::Fields tenant_fields(TenantEntry& entry) {
 }
 
 doc::Fields fields_of(Pool& pool) {
-  return api_fields(pool, {"strategy", "mix_tenants"});
+  return api_fields(pool, {"strategy", "mix_tenants", "change_mig_mode"});
 }
 
 doc::Fields fields_of(GpuModel& model) {

@@ -251,3 +251,15 @@ def test_a_quarantine_outlasts_a_crash_and_the_gpu_itself(launcher):
     assert f"stoker gpu release {uuid}" in admin.cli("gpu", "get", uuid).stdout
     assert "no longer has it" in admin.cli("gpu", "release", uuid).stdout
     assert states(admin) == ["free"]
+
+
+def test_a_gpu_that_is_not_simulated_takes_no_injected_fault(gpu_launcher):
+    _, instance = gpu_launcher.start("--name", "real", driver="580.95.05")
+    admin = instance.admin
+
+    assert "only into simulated GPUs" in admin.cli("gpu", "inject", "real:0", "--xid", "79", status=1).stderr
+
+    text = admin.cli("gpu", "get", "real:0").stdout
+    assert re.search(r"Driver: +580.95.05", text)
+    assert "simulated" not in text
+    assert states(admin) == ["free"]

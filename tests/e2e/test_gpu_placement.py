@@ -77,7 +77,7 @@ def test_shares_never_overcommit_a_gpu(stoker, background):
 
 def test_an_idle_replica_is_stopped_to_make_room(stoker):
     deploy_server(stoker, "idle", gpu=2)
-    deploy_server(stoker, "wanted", gpu=1)
+    deploy_server(stoker, "wanted", gpu=1, park=False)
     assert stoker.replicas("idle") == []
 
     assert len(gpus_seen_by(stoker, "idle")) == 2
@@ -86,7 +86,7 @@ def test_an_idle_replica_is_stopped_to_make_room(stoker):
 
 
 def test_a_busy_replica_keeps_its_gpus_and_the_next_call_waits_with_a_reason(stoker, background):
-    deploy_server(stoker, "next", gpu=1)
+    deploy_server(stoker, "next", gpu=1, park=False)
     deploy_server(stoker, "busy", gpu=2)
     holder = stoker.only_replica("busy")
     held = background(stoker.result, "busy/hold")

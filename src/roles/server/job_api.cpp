@@ -154,7 +154,7 @@ Result<> get_why(Exchange& exchange) {
         json_response(why_of(state, exchange.caller, state.endpoints.at(*endpoint), now())));
     return {};
   }
-  const Job job = TRY(job_in_path(exchange).context("no endpoint has that name"));
+  const Job job = TRY(find_job(exchange.services, exchange.caller.tenant, name, Sought::EndpointOrJob));
   exchange.responder.send(json_response(why_of(state, exchange.caller, job, now())));
   return {};
 }

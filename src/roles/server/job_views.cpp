@@ -129,10 +129,12 @@ Why why_of(const control::State& state, const Caller& caller, const control::End
            Time now) {
   const auto [condition, reason] = condition_of(state, control, now);
   Why why{control.endpoint.name, enum_name(condition), reason};
+  const std::string parking = describe_parking(state, control);
   if (!control.wants.empty()) {
     const ReplicaId wanted = control.wants.begin()->second.replicas.front();
     add_explanation(state, caller, state.scheduler.explain(control::as_work(wanted), now), why);
     why.reason = condition == EndpointState::Failing ? joined(reason, why.reason) : why.reason;
+    why.reason = joined(why.reason, parking);
     return why;
   }
   for (const Replica* replica : control.replicas_oldest_first()) {
@@ -143,7 +145,11 @@ Why why_of(const control::State& state, const Caller& caller, const control::End
     }
   }
   if (condition == EndpointState::Idle) {
-    why.reason = joined("it is at zero replicas, and the next call starts one", reason);
+    why.reason = joined(parking.empty() ? "it is at zero replicas, and the next call starts one"
+                                        : parking + ", for the next call to resume",
+                        reason);
+  } else {
+    why.reason = joined(why.reason, parking);
   }
   return why;
 }
