@@ -16,6 +16,7 @@ struct Context;
 using Address = unsigned long long;
 
 // Nothing defines these. Stoker takes their types, and their addresses from dlsym.
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 Status cuInit(unsigned flags);
 Status cuGetErrorName(Status status, const char** name);
@@ -29,5 +30,6 @@ Status cuMemcpyHtoD_v2(Address to, const void* from, std::size_t bytes);
 Status cuMemcpyDtoH_v2(void* to, Address from, std::size_t bytes);
 Status cuMemcpyDtoD_v2(Address to, Address from, std::size_t bytes);
 }
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace stoker::errand

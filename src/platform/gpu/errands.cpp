@@ -79,17 +79,23 @@ Words pattern(std::uint64_t flip) {
   return words;
 }
 
-// It goes through a copy within the GPU, so that more than the bus is tried.
-Result<> expect(const Cuda& cuda, Address written, Address copy, const Words& expected) {
+Result<> read_back(const Cuda& cuda, Address address, const Words& expected) {
   Words found(expected.size());
-  TRY(cuda.check(CALL_CUDA(cuda, cuMemcpyDtoD_v2, copy, written, kTestedBytes), "copy within its memory"));
-  TRY(cuda.check(CALL_CUDA(cuda, cuCtxSynchronize), "finish a copy"));
-  TRY(cuda.check(CALL_CUDA(cuda, cuMemcpyDtoH_v2, found.data(), copy, kTestedBytes), "read its memory"));
+  TRY(cuda.check(CALL_CUDA(cuda, cuMemcpyDtoH_v2, found.data(), address, kTestedBytes), "read its memory"));
   if (found == expected) {
     return {};
   }
   const auto [is, was] = std::ranges::mismatch(found, expected);
   return fail(ErrorCode::Internal, "its memory gave back {:#018x} where {:#018x} was written", *is, *was);
+}
+
+// A copy within the GPU tries more than the bus. Both are read, since a bit that flips twice hides in the
+// copy.
+Result<> expect(const Cuda& cuda, Address written, Address copy, const Words& expected) {
+  TRY(cuda.check(CALL_CUDA(cuda, cuMemcpyDtoD_v2, copy, written, kTestedBytes), "copy within its memory"));
+  TRY(cuda.check(CALL_CUDA(cuda, cuCtxSynchronize), "finish a copy"));
+  TRY(read_back(cuda, written, expected));
+  return read_back(cuda, copy, expected);
 }
 
 }  // namespace
