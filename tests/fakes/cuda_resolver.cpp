@@ -240,12 +240,12 @@ const Entry kEntries[] = {
 
 CUresult resolve(const char* name, void** function, int version, cuuint64_t flags,
                  CUdriverProcAddressQueryResult* outcome) {
-  static const int kDriverVersion = [] {
+  static const int driver_version = [] {
     int newest = 0;
     cuDriverGetVersion(&newest);
     return newest;
   }();
-  if (name == nullptr || function == nullptr || version > kDriverVersion ||
+  if (name == nullptr || function == nullptr || version > driver_version ||
       flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -253,7 +253,7 @@ CUresult resolve(const char* name, void** function, int version, cuuint64_t flag
   const Entry* best = nullptr;
   CUdriverProcAddressQueryResult found = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   for (const Entry& entry : kEntries) {
-    if (entry.name != name || entry.version > kDriverVersion) {
+    if (entry.name != name || entry.version > driver_version) {
       continue;
     }
     if (entry.version <= version && (wants_per_thread || !entry.is_per_thread)) {
