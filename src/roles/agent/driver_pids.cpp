@@ -29,8 +29,9 @@ bool DriverPids::usable(const std::vector<GpuSample>& samples) {
       }
     }
   }
+  // A driver may list nothing at all to a container.
   if (pids.empty()) {
-    return misses_ < kMissesBeforeWarning;
+    return false;
   }
   proven_ = std::ranges::all_of(pids, [this](pid_t pid) { return uses_cuda(pid); });
   if (!proven_ && misses_ < kMissesBeforeWarning && ++misses_ == kMissesBeforeWarning) {

@@ -107,6 +107,7 @@ TEST_F(GpuMonitorTest, InAContainerPidsCountOnlyOnceTheyAreSeenToUseCuda) {
   ASSERT_TRUE(make_folder(process));
   ASSERT_TRUE(replace_file(process / "maps", "/usr/lib/libc.so.6\n"));
   DriverPids pids(folder.path());
+  EXPECT_FALSE(pids.usable({}));
   EXPECT_FALSE(pids.usable(samples));
   ASSERT_TRUE(replace_file(process / "maps", "/usr/lib/libcuda.so.580.95.05\n"));
   EXPECT_TRUE(pids.usable(samples));
