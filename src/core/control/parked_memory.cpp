@@ -38,10 +38,14 @@ double worth_of(const State& state, const Replica& parked, Time now) {
   return worth_of(state, parked, parked.allocation.memory_reserved, parked.parking->since, now);
 }
 
+bool is_wanted(const State& state, const Replica& parked) {
+  return state.endpoints.at(parked.endpoint).wants.contains(parked.revision);
+}
+
 std::vector<Replica*> least_worth_first(Step step, NodeId node) {
   std::vector<Replica*> parked = parked_on(step.state, node);
   std::ranges::sort(parked, {}, [&](const Replica* replica) {
-    return std::pair(worth_of(step.state, *replica, step.now), replica->id);
+    return std::tuple(is_wanted(step.state, *replica), worth_of(step.state, *replica, step.now), replica->id);
   });
   return parked;
 }
@@ -75,13 +79,14 @@ ParkingRoom make_parking_room(Step step, const Replica& replica, Bytes needed) {
       std::min(ledger.node().memory - ledger.memory_reserved(), parking_budget(ledger.node()) - held);
   // `needed` may be out of date, so room that is on its way is worth the wait.
   if (coming.value > 0 && free < replica.allocation.gpus.front().memory) {
-    return {.is_coming = true};
+    return {std::max(free, Bytes{}), true};
   }
   const double own_worth = worth_of(step.state, replica, needed, step.now, step.now);
   std::vector<Replica*> victims;
   Bytes freed;
   for (Replica* parked : least_worth_first(step, replica.node)) {
-    if (free + freed < needed && worth_of(step.state, *parked, step.now) <= own_worth) {
+    if (free + freed < needed && !is_wanted(step.state, *parked) &&
+        worth_of(step.state, *parked, step.now) <= own_worth) {
       victims.push_back(parked);
       freed += parked->allocation.memory_reserved;
     }
@@ -92,7 +97,7 @@ ParkingRoom make_parking_room(Step step, const Replica& replica, Bytes needed) {
   for (Replica* victim : victims) {
     drop(step, *victim);
   }
-  return {.is_coming = true};
+  return {std::max(free, Bytes{}), true};
 }
 
 void keep_parked_in_budget(Step step, NodeId node) {

@@ -15,7 +15,8 @@ struct ParkingRoom {
   bool is_coming = false;  // what was needed will be free once some that are stopping have ended
 };
 
-// Stops parked replicas that are worth less than `replica`, if that would free what it needs.
+// Stops parked replicas that nobody waits for and that are worth less than `replica`, if that would free what
+// it needs.
 ParkingRoom make_parking_room(Step step, const Replica& replica, Bytes needed);
 
 void keep_parked_in_budget(Step step, NodeId node);

@@ -43,29 +43,39 @@ void reallocate(State& state, Replica& replica, Allocation allocation) {
   take(state, {replica.id, replica.tenant, replica.node, replica.allocation});
 }
 
-// What it has on its GPU, as far as its node has said.
-Bytes gpu_memory_used(const State& state, const Replica& replica) {
+// What it has on its GPU, as its node last said; or else what the last replica to park had.
+std::optional<Bytes> gpu_memory_used(const State& state, const EndpointControl& control,
+                                     const Replica& replica) {
   const std::vector<ReplicaGpuUse>& uses = state.contents.at(replica.node).readings.replicas;
   const auto use = std::ranges::find(uses, replica.id, &ReplicaGpuUse::replica);
-  return use == uses.end() ? Bytes{} : use->memory;
+  return use == uses.end() ? control.last_gpu_use : use->memory;
 }
 
-void park(Step step, EndpointControl& control, Replica& replica) {
+// Returns when to try again, if it must wait for room.
+std::optional<Time> park(Step step, EndpointControl& control, Replica& replica) {
   State& state = step.state;
-  const Gpu* gpu = gpu_of(state.cluster.at(replica.node).node(), replica.allocation);
+  const Node& node = state.cluster.at(replica.node).node();
+  const Gpu* gpu = gpu_of(node, replica.allocation);
   const bool saves_memory = gpu != nullptr && !gpu->simulated;
-  const Bytes needed = saves_memory ? gpu_memory_used(state, replica) : Bytes{};
-  const ParkingRoom room = saves_memory ? make_parking_room(step, replica, needed) : ParkingRoom{};
-  if (room.is_coming) {
-    return;
-  }
-  if (room.free < needed) {
-    control.last_without_room = fmt::format(
-        "its {} of GPU memory did not fit in the {} of host memory that was left for parking on its node",
-        to_rough_text(needed), to_rough_text(room.free));
-    note(step, replica, fmt::format("is not parked: {}", control.last_without_room));
-    stop(step, replica);
-    return;
+  ParkingRoom room;
+  if (saves_memory) {
+    const std::optional<Bytes> used = gpu_memory_used(state, control, replica);
+    control.last_gpu_use = used;
+    room = make_parking_room(
+        step, replica, used.value_or(std::min(replica.allocation.gpus[0].memory, parking_budget(node) / 2)));
+    std::optional<Time>& since = control.to_park.at(replica.id);
+    since = since.value_or(step.now);
+    if (room.is_coming && step.now < *since + kLongestWaitForRoom) {
+      return *since + kLongestWaitForRoom;
+    }
+    if (room.free < used.value_or(Bytes{1})) {
+      control.last_without_room = fmt::format(
+          "its {}GPU memory did not fit in the {} of host memory that was left for parking on its node",
+          used ? to_rough_text(*used) + " of " : "", to_rough_text(room.free));
+      note(step, replica, fmt::format("is not parked: {}", control.last_without_room));
+      stop(step, replica);
+      return std::nullopt;
+    }
   }
   control.to_park.erase(replica.id);
   control.last_without_room.clear();
@@ -76,8 +86,10 @@ void park(Step step, EndpointControl& control, Replica& replica) {
   replica.parking = Parking{replica.parking.value_or(Parking{}).turn + 1, step.now, replica.allocation};
   reallocate(state, replica, with_room);
   state.scheduler.reallocate(as_work(replica.id), with_room);
+  state.scheduler.set_idle(as_work(replica.id), step.now);
   move_to(step, replica, ReplicaState::Parking);
   repeat_parking_order(step, replica);
+  return std::nullopt;
 }
 
 }  // namespace
@@ -108,26 +120,29 @@ void put_aside(Step step, EndpointControl& control, Replica& replica) {
       replica.state == ReplicaState::Ready && objection(step.state, control, replica, step.now).empty();
   wind_down(step, replica);
   if (parks) {
-    control.to_park.insert(replica.id);
+    control.to_park.try_emplace(replica.id);
   }
 }
 
 std::optional<Time> review_parking(Step step, EndpointControl& control) {
-  for (const ReplicaId id : std::set(control.to_park)) {
+  std::optional<Time> next;
+  const auto review_by = [&](std::optional<Time> time) {
+    next = !next || (time && time < next) ? time : next;
+  };
+  for (const auto& [id, since] : std::map(control.to_park)) {
     const TargetLoad* load = control.load_of(id);
     Replica& replica = control.replicas.at(id);
     if (load != nullptr && load->drained && step.state.connected(replica.node)) {
-      park(step, control, replica);
+      review_by(park(step, control, replica));
     }
   }
   std::vector<Replica*> parked;
   int awake = 0;
-  std::optional<Time> next;
   const auto stop_by = [&](Replica& replica, Time deadline) {
     if (deadline <= step.now) {
       stop(step, replica);
     } else {
-      next = std::min(next.value_or(deadline), deadline);
+      review_by(deadline);
     }
   };
   for (auto& [id, replica] : control.replicas) {
@@ -150,8 +165,10 @@ std::optional<Time> review_parking(Step step, EndpointControl& control) {
 int count_parking(const State& state, const EndpointControl& control, RevisionId revision) {
   return static_cast<int>(std::ranges::count_if(control.replicas, [&](const auto& entry) {
     const Replica& replica = entry.second;
+    const TargetLoad* load = control.load_of(replica.id);
+    const bool is_next = control.to_park.contains(replica.id) && (load == nullptr || load->in_flight == 0);
     return replica.revision == revision && state.connected(replica.node) &&
-           (replica.state == ReplicaState::Parking || control.to_park.contains(replica.id));
+           (replica.state == ReplicaState::Parking || is_next);
   }));
 }
 

@@ -8,6 +8,7 @@ namespace stoker::control {
 constexpr Duration kLongestParked = 24h;
 // Keepers have shorter deadlines of their own. This one is for a keeper that is stuck, or too old to park.
 constexpr Duration kLongestParking = 15min;
+constexpr Duration kLongestWaitForRoom = 1min;
 
 // Why a replica of this spec cannot be parked wherever it is, or on this node. Empty if it can.
 std::string why_spec_cannot_park(const EndpointSpec& spec);

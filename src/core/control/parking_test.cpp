@@ -220,6 +220,80 @@ TEST_F(Parking, TheLeastUsefulMakeRoomInTheBudgetBeforeAnotherParks) {
   EXPECT_EQ(replica(recent).state, ReplicaState::Parked);
 }
 
+TEST_F(Parking, TheReplicaThatItMakesWayForIsNotDroppedToMakeRoomForIt) {
+  join(1, 1);
+  const ReplicaId wanted = serve_and_park(model("a"), gibibytes(22));
+  const ReplicaId idle = serve_idle(model("b"));
+  report_use(idle, gibibytes(22));
+  load("a", 1);
+  drain("b", idle);
+  EXPECT_THAT(stopped, ElementsAre(idle));
+  end(idle, ExitKind::Stopped);
+  EXPECT_EQ(replica(wanted).state, ReplicaState::Starting);
+}
+
+TEST_F(Parking, WithNoReadingRoomIsMadeByAGuess) {
+  join(1, 1);
+  const ReplicaId stale = serve_and_park(model("stale"), gibibytes(38));
+  wait(1h);
+  begin_to_park("a", serve_idle(model("a")));
+  EXPECT_THAT(stopped, ElementsAre(stale));
+}
+
+TEST_F(Parking, TheWaitForRoomHasADeadline) {
+  join(1, 1);
+  const ReplicaId stuck = serve_and_park(model("stuck"), gibibytes(30));
+  EXPECT_TRUE(try_cool("stuck", Tier::Fresh));
+  const ReplicaId id = serve_idle(model("a"));
+  report_use(id, gibibytes(15));
+  begin_to_park("a", id);
+  wait(kLongestWaitForRoom);
+  EXPECT_THAT(stopped, ElementsAre(stuck, id));
+}
+
+TEST_F(Parking, NewCallsDoNotWaitForOneThatMustFirstFinishALongCall) {
+  join(1, 2);
+  const ReplicaId id = serve_idle(model("a"));
+  EXPECT_TRUE(try_cool("a", Tier::Parked));
+  load("a", 1, {{id, 1}});
+  EXPECT_EQ(started.size(), 2);
+}
+
+TEST_F(Parking, ItWaitsForAJobToLeaveItsGpuOnlyWhileNoOtherIsFreeOrForAShortTime) {
+  join(1, 2);
+  const ReplicaId id = serve_and_park(model("a"));
+  const JobId slow = submit(job_spec("slow"));
+  const JobId other = submit(job_spec("other"));
+  EXPECT_TRUE(tell(slow, cancel));
+  load("a", 1);
+  end_workers(other, ExitKind::Succeeded);
+  EXPECT_THAT(started, ElementsAre(id));
+  wait(30s);
+  EXPECT_EQ(started.size(), 2);
+
+  end(started.back(), ExitKind::Lost);
+  EXPECT_EQ(started.size(), 3);
+}
+
+TEST_F(Parking, MakingWayWhileIdleEarnsNoLongerTurnAgainstAFairShare) {
+  join(1, 2, Checkpoints::SameModel);
+  add_tenant(kBob, 0);
+  const ReplicaId id = serve_idle(model("a"));
+  for (int round = 0; round < 10; ++round) {
+    const JobId job = submit(job_spec("brief", 2));
+    drain("a", id);
+    finish_turn(id);
+    end_workers(job, ExitKind::Succeeded);
+    load("a", 1);
+    finish_turn(id);
+    load("a", 0, {{id, round == 9 ? 1 : 0, now}});
+  }
+  wait(2min);
+  submit(job_spec("too-young"));
+  submit(job_spec("bobs"), kBob);
+  EXPECT_NE(replica(id).state, ReplicaState::Ready);
+}
+
 TEST_F(Parking, OneThatCannotFitIsStoppedAndSaysWhy) {
   join(1, 1);
   JobSpec hog = job_spec("hog", 0);

@@ -46,6 +46,7 @@ void promote(Step step, EndpointControl& control, RevisionId id) {
   control.health = {};
   control.park = {};
   control.last_without_room.clear();
+  control.last_gpu_use.reset();
   move_to(step, control.revisions.at(id), RevisionState::Serving);
 }
 

@@ -52,11 +52,13 @@ struct EndpointControl {
 
   // None of the rest is stored.
   Load load;
-  Health health;                  // of the serving revision
-  ParkRecord park;                // likewise
-  std::string last_without_room;  // why the latest replica that was to park found no memory
-  std::set<ReplicaId> to_park;    // once they are drained
-  std::set<ReplicaId> moving;     // that are resuming on another GPU
+  Health health;                      // of the serving revision
+  ParkRecord park;                    // likewise
+  std::string last_without_room;      // why the latest replica that was to park found no memory
+  std::optional<Bytes> last_gpu_use;  // of that replica
+  // Once they are drained; and since when each has waited for memory to park in.
+  std::map<ReplicaId, std::optional<Time>> to_park;
+  std::set<ReplicaId> moving;  // that are resuming on another GPU
   std::map<RevisionId, Want> wants;
   std::map<ReplicaId, Claim> claims;
   std::map<ReplicaId, Time> drain_deadlines;  // of those that were evicted

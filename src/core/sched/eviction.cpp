@@ -157,11 +157,23 @@ void Evictor::retry_by(Time time) {
 // What is leaving anyway, is idle, or was let in on this work's reservation.
 Candidates Evictor::yielding() {
   Candidates candidates;
-  for (Run* run : books_.leaving) {
-    candidates.list.push_back({.run = run, .loss = kIdleLoss * kLeastSize});
-  }
-  for (Run* run : books_.idle) {
-    add(candidates, *run, Cause::Idle);
+  const auto add_if_yielding = [&](Run* run) {
+    if (run->state == RunState::Leaving) {
+      candidates.list.push_back({.run = run, .loss = kIdleLoss * kLeastSize});
+    } else if (run->idle_since) {
+      add(candidates, *run, Cause::Idle);
+    }
+  };
+  // Only its home's work is in its way, unless its tenant's limit is too.
+  if (entry_.home && books_.hard_allowance(entry_).obstacle(entry_) == nullptr) {
+    Runs there;
+    for (const Occupant& occupant : books_.cluster.site(entry_.home->node).occupants) {
+      there.insert(occupant.run);
+    }
+    std::ranges::for_each(there, add_if_yielding);
+  } else {
+    std::ranges::for_each(books_.leaving, add_if_yielding);
+    std::ranges::for_each(books_.idle, add_if_yielding);
   }
   for (Run* run : books_.passing) {
     if (yields_to_reservation(books_, *run, entry_)) {
@@ -258,8 +270,11 @@ std::optional<Room> Evictor::make_room() {
   return std::nullopt;
 }
 
-std::optional<Room> Evictor::yielded_room() {
-  return find_room(books_, entry_, books_.hard_allowance(entry_), yielding());
+std::optional<Room> Evictor::yielded_room(bool only_idle) {
+  Candidates candidates = yielding();
+  std::erase_if(candidates.list,
+                [&](const Candidate& candidate) { return only_idle && !candidate.run->idle_since; });
+  return find_room(books_, entry_, books_.hard_allowance(entry_), candidates);
 }
 
 std::optional<Room> Evictor::mildest_room() {

@@ -17,7 +17,8 @@ class Evictor {
   // Tries each of the ways to make room, the mildest first. The work must be waiting in a line.
   std::optional<Room> make_room();
 
-  std::optional<Room> yielded_room();  // by the mildest way alone
+  // By the mildest way alone. Work that leaves without being idle may take all its grace to.
+  std::optional<Room> yielded_room(bool only_idle);
 
   // Room that comes of moving smaller borrowed work, and for each victim, where it goes if it is moved.
   struct Shuffle {

@@ -67,10 +67,10 @@ std::optional<Room> Homecoming::free_room() const {
   });
 }
 
-std::optional<Room> Homecoming::yielded_room() const {
+std::optional<Room> Homecoming::yielded_room(bool only_idle) const {
   return first_room([&](Entry& parked, const Node& node) {
     const Entry resumed = as_resumed(parked, mask_of(node, parked.return_to));
-    return Evictor(books_, resumed, now_, round_).yielded_room();
+    return Evictor(books_, resumed, now_, round_).yielded_room(only_idle);
   });
 }
 

@@ -15,7 +15,7 @@ class Homecoming {
   bool is_possible() const { return !parked_.empty(); }
 
   std::optional<Room> free_room() const;
-  std::optional<Room> yielded_room() const;  // by work that is idle or leaving
+  std::optional<Room> yielded_room(bool only_idle) const;  // by work that is idle, or else leaving
   std::optional<Room> any_room() const;
 
  private:

@@ -17,6 +17,9 @@ constexpr std::size_t kMostStartsInARound = 1024;
 constexpr std::size_t kMostReservations = 8;  // of nodes
 constexpr Duration kLeastTimeBetweenRetries = 1s;
 
+// Until then, room that is held for a resume is not given up for a slower start elsewhere.
+constexpr Duration kPatienceToResume = 30s;
+
 }  // namespace
 
 Line* Planner::next_line() const {
@@ -152,14 +155,15 @@ bool Planner::attempt(Line& line) {
   const Homecoming homecoming(books_, entry, now_, round_);
   if (homecoming.is_possible()) {
     consider([&] { return homecoming.free_room(); });
-    consider([&] { return homecoming.yielded_room(); });
+    consider([&] { return homecoming.yielded_room(/*only_idle=*/true); });
   }
   consider([&]() -> std::optional<Room> {
     std::optional<Layout> layout = place(books_, entry, books_.hard_allowance(entry));
     return layout ? std::optional(Room{std::move(*layout)}) : std::nullopt;
   });
   if (homecoming.is_possible()) {
-    consider([&] { return evictor.yielded_room(); });
+    consider([&] { return homecoming.yielded_room(/*only_idle=*/false); });
+    consider([&] { return evictor.yielded_room(/*only_idle=*/false); });
     consider([&] { return homecoming.any_room(); });
   }
   consider([&] { return evictor.make_room(); });
@@ -226,7 +230,11 @@ void Planner::start_held_work() {
       start(entry);
       continue;
     }
-    if (entry.run || hold->layout.resumes != nullptr) {
+    if (entry.run) {
+      continue;
+    }
+    if (const Time patient_until = hold->started + kPatienceToResume;
+        hold->layout.resumes != nullptr && now_ < patient_until) {
       continue;
     }
     // What it waits for may be slow to leave, and other room may have come free since.
@@ -239,6 +247,15 @@ void Planner::start_held_work() {
       commit(entry, {{std::move(*layout)}});
     }
   }
+}
+
+std::optional<Time> Planner::end_of_patience() const {
+  for (const Run* hold : books_.held) {  // the oldest first
+    if (hold->layout.resumes != nullptr && hold->started + kPatienceToResume > patience_checked_) {
+      return hold->started + kPatienceToResume;
+    }
+  }
+  return std::nullopt;
 }
 
 void Planner::retry_by(std::optional<Time> time) {
@@ -267,6 +284,10 @@ Plan Planner::decide(Time now) {
   if (retry_at_ && *retry_at_ <= now) {
     woken_ = true;
   }
+  if (std::optional<Time> due = end_of_patience(); due && *due <= now) {
+    patience_checked_ = now;
+    woken_ = true;
+  }
   if (woken_) {
     start_held_work();
   }
@@ -292,6 +313,9 @@ Plan Planner::decide(Time now) {
   }
   books_.note_use(now);
   plan_.review_at = line != nullptr ? now : retry_at_;
+  if (const std::optional<Time> due = end_of_patience()) {
+    plan_.review_at = std::min(plan_.review_at.value_or(*due), *due);
+  }
   return std::exchange(plan_, {});
 }
 

@@ -33,6 +33,7 @@ class Planner {
   bool can_start(const Run& hold) const;
   void start(Entry& entry);
   void start_held_work();
+  std::optional<Time> end_of_patience() const;  // the next, of any hold for a resume
   void retry_by(std::optional<Time> time);
 
   Books& books_;
@@ -40,6 +41,7 @@ class Planner {
   bool woken_ = false;
   bool demand_changed_ = false;
   std::optional<Time> retry_at_;
+  Time patience_checked_;
 
   // Of the present round.
   std::uint64_t round_ = 0;

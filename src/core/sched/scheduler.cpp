@@ -285,6 +285,8 @@ void Scheduler::resume(WorkId started, const Allocation& allocation) {
     resumed.run = std::move(stand_in.run);
     resumed.work.rank = stand_in.work.rank;
     resumed.work.submitted = stand_in.work.submitted;
+    resumed.evictions = 0;
+    resumed.demands = stand_in.demands;
     resumed.parked = false;
     resumed.resumed_by = nullptr;
   });
