@@ -89,6 +89,22 @@ def full(mib):
     return [2, 0, mib * MIB]
 
 
+# It is first because it needs a machine of its own, and the others' lasts from their first to their last.
+def test_a_share_that_resumes_on_another_gpu_is_capped_there(gpu_launcher):
+    gpus, instance = gpu_launcher.start(gpus=2, memory_mib=1024)
+    stoker = instance.admin
+    deploy_model(stoker, "model", "gpu.fraction=0.25")
+    assert stoker.result("model", task="fill") == full(256)
+    (before,) = stoker.only_replica("model")["allocation"]["gpus"]
+    stoker.cool("model", "parked")
+    stoker.cli("gpu", "quarantine", before["uuid"], "--reason", "to move the replica")
+
+    again = stoker.call("model", task="fill")
+
+    assert (tier_of(again), checked(again).json()) == ("parked", full(256))
+    assert gpus.processes(1 - before["index"])[str(stoker.only_replica("model")["pid"])] == 256 * MIB
+
+
 def test_forked_replicas_share_a_gpu_and_each_runs_out_at_its_own_cap(stoker, gpus):
     deploy_model(stoker, "small", "gpu.memory=128Mi")
     deploy_model(stoker, "large", "gpu.memory=256Mi")

@@ -186,8 +186,9 @@ def allocate(family, mib):
 def launcher(name, nanoseconds, stream=0):
     """Returns what launches that much work once, through the call of that name."""
     kernel = cuda.make("cuModuleGetFunction", cuda.make("cuModuleLoadData", SPIN_PTX), b"spin")
-    length = kept[name, nanoseconds] = c_uint64(nanoseconds)
+    length = c_uint64(nanoseconds)
     parameters = (c_void_p * 1)(ctypes.addressof(length))
+    kept[kernel] = (length, parameters)  # the driver is given only their addresses
     shape = (1, 1, 1, 1, 1, 1, 0)
     arguments = (kernel, *shape, stream, parameters, None)
     if name.startswith("cuGraph"):
@@ -197,7 +198,6 @@ def launcher(name, nanoseconds, stream=0):
         arguments = (packed("7IQ", *shape, stream), kernel, parameters, None)
     elif "MultiDevice" in name:
         arguments = (packed("Q7I2Q", kernel, *shape, stream, ctypes.addressof(parameters)), 1, 0)
-        kept[name] = parameters
     elif name in ("cuLaunch", "cuLaunchGrid", "cuLaunchGridAsync"):
         cuda.call("cuParamSetv", kernel, 0, byref(length), 8)
         arguments = (kernel, 1, 1, stream)
