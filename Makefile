@@ -7,6 +7,11 @@ PYTHON := $(TOOLS)/bin/python
 # Extra arguments, such as `make test-e2e PYTEST_ARGS="-k sandbox"` or `make bench BENCH_ARGS="--rounds 5"`.
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+GPU_ARGS ?=
+
+# The Python that `make test-gpu` runs on. It must have a PyTorch that suits the driver.
+GPU_PYTHON ?= $(CACHE)/torch-venv/bin/python
+GPU_BUNDLE := build/stoker-gpu-checks
 
 export STOKER_TEST_WHEELS := $(CACHE)/wheels
 export STOKER_TEST_TORCH_PYTHON := $(CACHE)/torch-venv/bin/python
@@ -18,7 +23,7 @@ files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1
 CXX_FILES = $(call files,'*.cpp' '*.h' '*.c')
 SHELL_FILES = $(call files,'*.sh' .ci/run)
 
-.PHONY: build run test test-unit test-e2e test-vm lint format bench bench-scheduler clean
+.PHONY: build run test test-unit test-e2e test-vm test-gpu gpu-bundle lint format bench bench-scheduler clean
 .PHONY: configure-tests build-tests test-assets lint-tools
 .NOTPARALLEL:
 
@@ -49,6 +54,17 @@ test-vm: build-tests
 	@scripts/packages.sh vm
 	PYTHONPATH=tests $(PYTHON) -m harness.vm --cache "$(CACHE)/vm" -- \
 	    $(PYTHON) -m pytest -v -m kernel tests/e2e $(PYTEST_ARGS)
+
+gpu-bundle: build
+	@scripts/packages.sh run
+	$(PYTHON) scripts/gpu_bundle.py $(GPU_BUNDLE).tar.gz
+
+test-gpu: gpu-bundle $(if $(filter file,$(origin GPU_PYTHON)),test-assets)
+	rm -rf $(GPU_BUNDLE)
+	tar -xf $(GPU_BUNDLE).tar.gz -C build
+	@mkdir -p build/gpu-report
+	scripts/as-root.sh "$$(command -v $(GPU_PYTHON))" -B $(GPU_BUNDLE)/checks/run_checks.py \
+	    --out build/gpu-report $(GPU_ARGS)
 
 lint: lint-tools configure-tests
 	@echo clang-format-19 --dry-run --Werror ...

@@ -296,7 +296,8 @@ def _places(thread: Thread, address: int, size: int) -> Iterator[tuple[Cells, in
 def _read(thread: Thread, address: int, size: int) -> bytes:
     data = bytearray().join(cells.read(*extent) for cells, *extent in _places(thread, address, size))
     if thread.process.device(thread.context.ordinal).gpu.corrupts:
-        data[::CORRUPTED_EVERY] = bytes(byte ^ 4 for byte in data[::CORRUPTED_EVERY])
+        # Flipping a bit would come right again in a copy of a copy.
+        data[::CORRUPTED_EVERY] = bytes((byte + 1) % 256 for byte in data[::CORRUPTED_EVERY])
     return bytes(data)
 
 
