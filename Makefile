@@ -80,11 +80,12 @@ format: lint-tools
 	$(PYTHON) -m ruff check --fix-only --quiet
 	$(PYTHON) -m ruff format
 
-bench: build test-assets bench-scheduler
+bench: build-tests test-assets bench-scheduler
 	@scripts/packages.sh run test bench
 	PYTHONPATH=tests $(PYTHON) bench/start.py $(BENCH_ARGS)
 	$(PYTHON) bench/gateway.py build/stoker
 	$(PYTHON) bench/gang_network.py
+	PYTHONPATH=tests $(PYTHON) bench/shim.py
 
 bench-scheduler: build
 	@scripts/packages.sh run test
