@@ -33,7 +33,7 @@ packages_of() {
             echo libgtest-dev libgmock-dev librapidcheck-dev iproute2 iptables git mount util-linux openssl \
                 binutils musl-tools golang-go
             ;;
-        lint) echo clang-tidy-19 clang-format-19 shellcheck git ;;
+        lint) echo clang-tidy-22 clang-format-19 shellcheck git ;;
         bench) echo podman netavark iptables nginx wrk ;;
         vm) echo qemu-system-x86 busybox-static e2fsprogs kmod xz-utils ;;
         *) fail "there is no group '$1'; choose from build, run, test, lint, bench and vm" ;;
