@@ -1,8 +1,8 @@
 #pragma once
 
+#include <fake_machine.h>
 #include <gtest/gtest.h>
 
-#include "fake_machine.h"
 #include "platform/gpu/driver.h"
 #include "platform/gpu/helper_main.h"
 #include "platform/gpu/wait_for.h"
