@@ -113,8 +113,13 @@ void Command::flag(const std::string& name, bool& target, const std::string& hel
 }
 
 void Command::flag(const std::string& name, std::optional<bool>& target, const std::string& help) const {
-  const auto store = [&target](std::int64_t count) { target = count > 0; };
-  app_->add_flag_function(name, store, help);
+  // CLI11 would take an optional for a count, and its flags with callbacks crash on a value that is no
+  // number.
+  app_->add_flag(name, help)->each([&target](const std::string& value) {
+    if (!CLI::detail::lexical_cast(value, target.emplace())) {
+      throw CLI::ValidationError(fmt::format("expected true or false, but found {}", quote(value)));
+    }
+  });
 }
 
 void Command::option(const std::string& name, const std::string& placeholder, std::string& target,

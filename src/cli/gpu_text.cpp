@@ -156,8 +156,9 @@ std::string quarantine_section(const GpuListing& gpu, Time now) {
   if (!gpu.quarantine) {
     return "";
   }
-  return section(fmt::format("Quarantined {}", ago(gpu.quarantine->since, now)),
-                 gpu.quarantine->reason + "\n" + gpu.quarantine->next_step);
+  const auto& [reason, since, next_step] = *gpu.quarantine;
+  const bool reason_says_it = reason.contains("stoker gpu release");
+  return section("Quarantined " + ago(since, now), reason_says_it ? reason : reason + "\n" + next_step);
 }
 
 }  // namespace

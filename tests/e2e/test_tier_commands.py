@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from workloads import deploy_server, release, server_spec, tier_of
+from workloads import deploy_server, python_app, release, server_spec, tier_of
 
 from harness.instance import checked, run_stoker
 from harness.waiting import wait_for
@@ -29,6 +29,22 @@ def test_a_dry_run_shows_whether_it_parks():
     assert [parks(), parks("--set", "gpu=2"), parks("--set", "park=false")] == [True, False, False]
     refusal = run_stoker("deploy", file, "--dry-run", "--set", "gpu=2", "--set", "park=true", status=2)
     assert "hang with NCCL" in refusal.stderr
+
+
+def test_a_decorator_can_turn_parking_off():
+    app = python_app("""
+        import stoker
+
+        @stoker.function()
+        def usual(): ...
+
+        @stoker.function(park=False)
+        def stops(): ...
+    """)
+
+    specs = json.loads(run_stoker("deploy", app, "--dry-run", "--json").stdout)
+
+    assert {spec["name"]: spec["park"] for spec in specs} == {"usual": True, "stops": False}
 
 
 def test_a_parked_endpoint_is_shown_as_such_everywhere(stoker):
