@@ -1,5 +1,6 @@
 """The parked tier on the fake driver, whose checkpoints really move memory into the replica's processes."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -46,6 +47,12 @@ def memory_of(replica):
     return int((folder / limit).read_text()), int(figures[field]) + int(figures["shmem"])
 
 
+def users_of(gpus, gpu):
+    """Its processes, but for those in which the node checks or scrubs it."""
+    pids, commands = map(int, gpus.processes(gpu)), processes()
+    return [pid for pid in pids if "python" in commands.get(pid, [""])[0]]
+
+
 def helpers():
     return [pid for pid, command in processes().items() if command[1:2] == ["checkpoint"]]
 
@@ -80,7 +87,7 @@ def test_six_endpoints_that_each_need_most_of_one_gpu_serve_by_parking_in_turn(g
 
     for name in names * 2:
         assert ask(stoker, name) == ("parked", {name})
-        assert len(gpus.processes(0)) == 1
+        assert len(users_of(gpus, 0)) == 1
 
 
 @pytest.mark.kernel
@@ -88,12 +95,12 @@ def test_every_cuda_process_is_saved_into_its_own_cgroup_past_its_memory_cap(gpu
     gpus, instance = gpu_launcher.start(gpus=1, memory_mib=512)
     stoker = instance.admin
     deploy_model(stoker, "model", "--mib", "100", "--workers", "2", "--bystanders", memory="128Mi")
-    workers = [int(pid) for pid in gpus.processes(0)]
+    workers = users_of(gpus, 0)
 
     replica = park(stoker, "model")
 
     assert [gpus.checkpoint_state(pid) for pid in workers] == ["checkpointed"] * 2
-    assert (gpus.processes(0), helpers()) == ({}, [])
+    assert (users_of(gpus, 0), helpers()) == ([], [])
     limit, held = memory_of(replica)
     assert limit > held > 200 * MIB
     assert replica["parked_memory"] > 200 * MIB
@@ -145,7 +152,7 @@ def test_a_forked_replica_parks_and_its_template_still_forks(gpu_launcher):
     replica = park(stoker, "model")
     stoker.cool("model", "fork")
     assert exit_of(stoker, "model", replica)["kind"] == "stopped"
-    assert (gpus.processes(0), swap("six")) == ({}, ("fork", "new"))
+    assert (users_of(gpus, 0), swap("six")) == ([], ("fork", "new"))
 
 
 def test_a_template_that_imports_with_its_gpu_holds_parking_back(gpu_launcher, background):
@@ -185,7 +192,7 @@ def test_shares_park_and_resume_beside_each_other(gpu_launcher):
 
     park(stoker, "left")
 
-    assert len(gpus.processes(0)) == 1
+    assert len(users_of(gpus, 0)) == 1
     assert [ask(stoker, "right"), ask(stoker, "left")] == [("warm", {"right"}), ("parked", {"left"})]
 
 
@@ -198,7 +205,7 @@ def take_its_gpu(gpus, stoker, *flags):
         deploy_model(stoker, name, min_replicas=1)
     (elsewhere,) = (name for name in ("one", "two") if stoker.result(name)[0]["gpu"] != home)
     stoker.cli("endpoint", "delete", elsewhere)
-    wait_until_equal(lambda: len(gpus.processes(0)) + len(gpus.processes(1)), 1)
+    wait_until_equal(lambda: len(users_of(gpus, 0)) + len(users_of(gpus, 1)), 1)
     return home
 
 
@@ -211,42 +218,12 @@ def test_it_resumes_on_another_gpu_and_parks_from_there(gpu_launcher):
     assert ask(stoker, "model") == ("parked", {"model"})
 
     assert stoker.only_replica("model")["allocation"]["gpus"][0]["uuid"] != home
-    assert [len(gpus.processes(gpu)) for gpu in (0, 1)] == [1, 1]
+    assert [len(users_of(gpus, gpu)) for gpu in (0, 1)] == [1, 1]
     assert [gpus.uuid(minor) != home for minor in openable_gpus(stoker.only_replica("model"))] == [True]
     replica = park(stoker, "model")
     # On v2 the process that tried would be frozen too.
     assert cgroups.is_pure_v2() or openable_gpus(replica) == []
     assert ask(stoker, "model") == ("parked", {"model"})
-
-
-@pytest.mark.parametrize(("persistence", "initialisations"), [(True, 0), (False, 1)])
-def test_persistence_mode_spares_a_resume_the_start_of_cuda(gpu_launcher, persistence, initialisations):
-    gpus, instance = gpu_launcher.start(gpus=1, persistence=persistence)
-    deploy_model(instance.admin, "model")
-    park(instance.admin, "model")
-    before = gpus.calls("cuInit")
-
-    assert ask(instance.admin, "model") == ("parked", {"model"})
-    assert gpus.calls("cuInit") - before == initialisations
-
-
-def test_a_process_that_sees_every_gpu_moves_too(gpu_launcher):
-    gpus = gpu_launcher.machine(gpus=3)
-    program = "import cuda_driver; cuda = cuda_driver.Cuda(); cuda.alloc(1 << 20); input('ready\\n')"
-    options = {
-        "env": gpus.env,
-        "cwd": CUDA_MODULE.parent,
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-    }
-    with subprocess.Popen([PYTHON, "-B", "-c", program], **options) as process:
-        process.stdout.readline()
-        pid = str(process.pid)
-
-        run_stoker("checkpoint", "save", gpus.uuid(0), str(1024 * MIB), pid, env=gpus.env)
-        run_stoker("checkpoint", "restore", gpus.uuid(0), gpus.uuid(2), pid, env=gpus.env)
-
-        assert [list(gpus.processes(gpu)) for gpu in range(3)] == [[], [], [pid]]
 
 
 def test_driver_570_does_not_move_it(gpu_launcher):
@@ -302,7 +279,7 @@ def test_the_next_tier_serves_when_parking_fails(gpu_launcher, background, flags
     assert ending["kind"] == "park_failed"
     assert re.search(reason, ending["message"]), ending["message"]
     assert re.search(reason, stoker.cli("endpoint", "get", "model").stdout)
-    assert (is_running(replica["pid"]), helpers(), len(gpus.processes(0))) == (False, [], 1)
+    assert (is_running(replica["pid"]), helpers(), len(users_of(gpus, 0))) == (False, [], 1)
 
 
 def hang_in(call, gpus, stoker, background):
@@ -340,16 +317,16 @@ def test_it_can_be_deleted_while_the_driver_hangs(gpu_launcher, background, call
 
     instance.admin.cli("endpoint", "delete", "model")
 
-    wait_until_equal(lambda: (is_running(replica["pid"]), helpers(), gpus.processes(0)), (False, [], {}))
+    wait_until_equal(lambda: (is_running(replica["pid"]), helpers(), users_of(gpus, 0)), (False, [], []))
     wait_until_equal(instance.sandbox_folders, [])
 
 
 def test_nothing_is_saved_that_would_not_fit(gpu_launcher):
     gpus, instance = gpu_launcher.start(gpus=1)
     deploy_model(instance.admin, "model")
-    (worker,) = gpus.processes(0)
+    (worker,) = users_of(gpus, 0)
 
-    refused = run_stoker("checkpoint", "save", gpus.uuid(0), str(MIB), worker, status=2, env=gpus.env)
+    refused = run_stoker("checkpoint", "save", gpus.uuid(0), str(MIB), str(worker), status=2, env=gpus.env)
 
     assert "there is room for 1" in refused.stderr
     assert (gpus.calls(SAVE), ask(instance.admin, "model")) == (0, ("warm", {"model"}))
@@ -367,3 +344,49 @@ def test_a_node_without_the_memory_does_not_park(gpu_launcher, background):
 
     assert "of host memory to spare" in exit_of(stoker, "model", replica)["message"]
     assert (gpus.calls(SAVE), ask(stoker, "model")) == (0, ("fresh", {""}))
+
+
+def test_a_resume_takes_the_short_way_in_persistence_mode(gpu_launcher, background):
+    gpus, instance = gpu_launcher.start(gpus=1, persistence=True)
+    hang_in(RESTORE, gpus, instance.admin, background)
+
+    assert [processes()[pid][2] for pid in helpers()] == ["restore-persistent"]
+    gpus.heal(RESTORE)
+    assert ask(instance.admin, "model")[1] == {"model"}
+
+
+@contextlib.contextmanager
+def saved_process(gpus):
+    """One in no sandbox, which sees every GPU. Gives its pid, and what the helper said."""
+    program = "import cuda_driver; cuda = cuda_driver.Cuda(); cuda.alloc(1 << 20); input('ready\\n')"
+    options = {
+        "env": gpus.env,
+        "cwd": CUDA_MODULE.parent,
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+    }
+    with subprocess.Popen([PYTHON, "-B", "-c", program], **options) as process:
+        process.stdout.readline()
+        pid = str(process.pid)
+        yield pid, run_stoker("checkpoint", "save", gpus.uuid(0), str(1024 * MIB), pid, env=gpus.env).stdout
+        process.kill()
+
+
+@pytest.mark.parametrize("persistence", [True, False])
+def test_the_short_way_starts_cuda_only_if_it_must(gpu_launcher, persistence):
+    gpus = gpu_launcher.machine(gpus=1, persistence=persistence)
+    with saved_process(gpus) as (pid, said):
+        before = gpus.calls("cuInit")
+
+        run_stoker("checkpoint", "restore-persistent", gpus.uuid(0), gpus.uuid(0), pid, env=gpus.env)
+
+        assert ("persistent" in said, gpus.calls("cuInit") == before) == (persistence, persistence)
+        assert gpus.checkpoint_state(int(pid)) == "running"
+
+
+def test_a_process_that_sees_every_gpu_moves_too(gpu_launcher):
+    gpus = gpu_launcher.machine(gpus=3)
+    with saved_process(gpus) as (pid, _):
+        run_stoker("checkpoint", "restore", gpus.uuid(0), gpus.uuid(2), pid, env=gpus.env)
+
+        assert [users_of(gpus, gpu) for gpu in range(3)] == [[], [], [int(pid)]]

@@ -71,6 +71,7 @@ constexpr unsigned long long kNoFigure =
 constexpr int kEnabled = 1;  // = NVML_FEATURE_ENABLED
 
 // Stoker takes their types, and their addresses from dlsym.
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names
 extern "C" {
 Status cuInit(unsigned flags);
 Status cuGetErrorString(Status status, const char** text);
@@ -90,5 +91,6 @@ NvmlStatus nvmlDeviceGetPersistenceMode(NvmlDevice* device, int* mode);
 NvmlStatus nvmlDeviceGetComputeRunningProcesses_v3(NvmlDevice* device, unsigned* count, NvmlProcess* list);
 NvmlStatus nvmlDeviceGetGraphicsRunningProcesses_v3(NvmlDevice* device, unsigned* count, NvmlProcess* list);
 }
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace stoker::checkpoint
