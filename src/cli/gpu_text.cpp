@@ -128,6 +128,7 @@ std::string mig_section(const GpuListing& gpu) {
   }
   std::vector<std::string> profiles;
   std::vector<std::string> slices;
+  profiles.reserve(gpu.mig_profiles.size());
   for (const MigProfile& profile : gpu.mig_profiles) {
     profiles.push_back(profile.name);
   }
