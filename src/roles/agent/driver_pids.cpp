@@ -34,7 +34,8 @@ bool DriverPids::usable(const std::vector<GpuSample>& samples) {
     return false;
   }
   proven_ = std::ranges::all_of(pids, [this](pid_t pid) { return uses_cuda(pid); });
-  if (!proven_ && misses_ < kMissesBeforeWarning && ++misses_ == kMissesBeforeWarning) {
+  misses_ = std::min(misses_ + 1, kMissesBeforeWarning + 1);
+  if (!proven_ && misses_ == kMissesBeforeWarning) {
     log::warning(
         "the GPU driver lists processes that are not in this pid namespace, so no replica's use of a GPU is "
         "known, and one that gets around its share is not stopped. Run the agent in the host's pid "

@@ -208,6 +208,7 @@ void Sandboxes::retire(Sandbox& sandbox) {
 // A sandbox's /dev is fixed.
 void Sandboxes::retire_gpu_sandboxes() {
   for (auto& [id, sandbox] : sandboxes_) {
+    sandbox.has_old_devices = sandbox.has_gpus;
     if (sandbox.has_gpus && !sandbox.retiring) {
       retire(sandbox);
       if (sandbox.template_status) {

@@ -56,6 +56,7 @@ class Sandboxes {
     bool has_had_order = true;
     bool synced = true;
     bool outdated = false;
+    bool has_old_devices = false;
     bool retiring = false;  // its keeper is told once no replica waits
     bool forget_revision = false;
     std::optional<Template> template_status;

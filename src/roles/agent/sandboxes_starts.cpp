@@ -193,6 +193,11 @@ void Sandboxes::wake(const ResumeReplica& resume, Result<RunReplica> order) {
   if (sandbox == nullptr) {
     return;
   }
+  if (sandbox->has_old_devices) {
+    end({resume.replica, ExitKind::Lost,
+         "it could not be resumed, since a GPU's device changed with its MIG mode"});
+    return;
+  }
   const SandboxId id = replicas_.at(resume.replica).sandbox;
   const Result<> ready =
       order ? shares::move(services_.machine, id, resume.replica, resume.allocation) : Failure(order.error());
