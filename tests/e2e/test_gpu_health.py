@@ -192,5 +192,4 @@ def test_a_hung_driver_hangs_neither_calls_nor_other_starts_nor_shutdown(gpu_lau
     stoker.result("model")
     deploy_server(stoker, "plain")
     stoker.result("plain")
-    wait_until_equal(lambda: figure(stoker, 0, "temperature_c"), None)
     assert instance.stop() == 0

@@ -89,6 +89,22 @@ def test_tenants_that_take_turns_read_nothing_of_each_other(gpu_launcher, tier):
     assert (tier_of(response), response.json()) == (tier, 0)
 
 
+def test_a_new_process_finds_the_bytes_unless_it_is_another_tenants(gpu_launcher):
+    _, instance = gpu_launcher.start(gpus=1, memory_mib=256)
+    first, second = instance.add_tenant("first"), instance.add_tenant("second")
+    deploy_server(first, "keeps-it-from-idling", gpu=0.25)
+    deploy_model(first, 0.5)
+    leave_secret(first)
+    first.cool("model", "fresh")
+
+    assert copies_found_by(first) > 0
+    assert "scrub" not in phases_of(first)
+
+    first.delete_endpoints()
+    deploy_model(second, 0.5)
+    assert copies_found_by(second) == 0
+
+
 def test_an_idle_gpu_is_scrubbed_ahead_of_need_and_the_cost_is_shown(gpu_launcher):
     gpus, instance = gpu_launcher.start(gpus=1, memory_mib=128)
     first, second = instance.add_tenant("first"), instance.add_tenant("second")
@@ -104,7 +120,7 @@ def test_an_idle_gpu_is_scrubbed_ahead_of_need_and_the_cost_is_shown(gpu_launche
     assert copies_found_by(second) == 0
 
 
-def test_a_tenant_that_left_while_the_agent_was_away_is_scrubbed(gpu_launcher):
+def test_a_gpus_last_tenant_is_remembered_across_a_restart(gpu_launcher):
     _, instance = gpu_launcher.start(gpus=1, memory_mib=128)
     first, second = instance.add_tenant("first"), instance.add_tenant("second")
     deploy_model(first)
@@ -127,6 +143,22 @@ def test_a_slice_is_scrubbed_for_the_next_tenant(gpu_launcher):
     deploy_model(second, {"mig": "3g.40gb"})
 
     assert copies_found_by(second) == 0
+
+
+@pytest.mark.parametrize("tier", ["fork", "parked"])
+def test_a_change_of_mig_mode_hands_over_a_clean_gpu_under_its_new_device(gpu_launcher, tier):
+    _, instance = gpu_launcher.start(gpus=1, memory_mib=256, minor_changes_on_reset=True)
+    first, second = instance.add_tenant("first"), instance.add_tenant("second")
+    instance.admin.cli("pool", "set", "default", "--change-mig-mode")
+    deploy_model(first)
+    leave_secret(first)
+    first.cool("model", tier)
+
+    deploy_model(second, {"mig": "3g.40gb"})
+    assert copies_found_by(second) == 0
+    second.delete_endpoints()
+
+    assert tier_of(first.call("model/search", text=SECRET)) == "fresh"
 
 
 def test_a_start_waits_for_a_scrub_and_can_be_stopped_meanwhile(gpu_launcher):
