@@ -19,6 +19,8 @@ constexpr int kMostNvlinks = 1024;
 
 // In the order of PciePath, and as `nvidia-smi topo -m` names them.
 constexpr std::array<std::string_view, 6> kPcieNames{"SYS", "NODE", "PHB", "PXB", "PIX", "BOARD"};
+// In the order of MigMode.
+constexpr std::array<std::string_view, 3> kMigModeNames{"either", "off", "on"};
 
 // Like GPUs of one node. Each of the three lists is empty, or has an entry for each GPU.
 struct Group {
@@ -26,6 +28,7 @@ struct Group {
   std::string model;
   std::optional<Bytes> memory;
   std::vector<MigProfile> mig_profiles;
+  MigMode mig_mode = MigMode::Either;
   std::vector<int> indexes;
   std::vector<int> numa_nodes;
   std::vector<Links> links;
@@ -88,6 +91,20 @@ Result<MigProfile> read_profile(const Input& input) {
   return profile;
 }
 
+Result<MigMode> read_mig_mode(const Input& input) {
+  if (const Result<bool> is_on = doc::truth().read(input)) {
+    return *is_on ? MigMode::On : MigMode::Off;
+  }
+  if (!doc::is_word(input, "either")) {
+    return input.refuse("expected on, off or either, but found {}", quote(input.value.text));
+  }
+  return MigMode::Either;
+}
+
+doc::Value write_mig_mode(MigMode mode) {
+  return doc::text(kMigModeNames.at(std::to_underlying(mode)));
+}
+
 doc::Fields group_fields(Group& group) {
   const doc::Format<MigProfile> profile{read_profile, doc::record(profile_fields).write};
   return {
@@ -98,6 +115,7 @@ doc::Fields group_fields(Group& group) {
       doc::field("numa_nodes", group.numa_nodes, gpu_indexes_format()),
       doc::field("links", group.links, doc::list_of(doc::Format<Links>{read_links, write_links})),
       doc::field("mig_profiles", group.mig_profiles, doc::list_of(profile)),
+      doc::field("mig_mode", group.mig_mode, doc::Format<MigMode>{read_mig_mode, write_mig_mode}),
   };
 }
 
@@ -127,6 +145,10 @@ Result<> add_group(const Input& input, const GpuMaker& make_gpus, std::vector<Gp
     return input.refuse("a node has at most {} GPUs; use more nodes", kMaxGpusPerNode);
   }
   Gpu gpu = TRY(example_of(input, group, make_gpus));
+  if (group.mig_mode == MigMode::On && gpu.mig_profiles.empty()) {
+    return input.at("mig_mode").refuse("{} has no MIG profiles; give mig_profiles, or remove it", gpu.model);
+  }
+  gpu.mig_mode = group.mig_mode;
   gpu.simulated = true;
   for (std::size_t each = 0; std::cmp_less(each, group.count); ++each) {
     gpu.index = group.indexes.empty() ? static_cast<int>(gpus.size()) : group.indexes[each];
@@ -145,8 +167,9 @@ std::vector<Group> groups_of(const std::vector<Gpu>& gpus) {
   for (const Gpu& gpu : gpus) {
     const Group* last = groups.empty() ? nullptr : &groups.back();
     if (last == nullptr || last->model != gpu.model || last->memory != gpu.memory ||
-        last->mig_profiles != gpu.mig_profiles || last->numa_nodes.empty() == gpu.numa_node.has_value()) {
-      groups.push_back({0, gpu.model, gpu.memory, gpu.mig_profiles});
+        last->mig_profiles != gpu.mig_profiles || last->mig_mode != gpu.mig_mode ||
+        last->numa_nodes.empty() == gpu.numa_node.has_value()) {
+      groups.push_back({0, gpu.model, gpu.memory, gpu.mig_profiles, gpu.mig_mode});
     }
     Group& group = groups.back();
     ++group.count;
@@ -163,7 +186,8 @@ std::vector<Group> groups_of(const std::vector<Gpu>& gpus) {
 bool is_whole_simulated_node(const std::vector<Gpu>& gpus) {
   int next = 0;
   return std::ranges::all_of(gpus, [&](const Gpu& gpu) {
-    return gpu.simulated && gpu.index == next++ && gpu.numa_node && gpu.links.size() + 1 == gpus.size();
+    return gpu.simulated && gpu.mig_mode == MigMode::Either && gpu.index == next++ && gpu.numa_node &&
+           gpu.links.size() + 1 == gpus.size();
   });
 }
 

@@ -31,6 +31,7 @@ nodes:
         model: A30
         memory: 24Gi
         indexes: [4, 6]
+        mig_mode: on
         numa_nodes: [0, 1]
         links: ["6:SYS:NV4 7:PIX", "4:SYS:NV4"]
         mig_profiles: [{name: 2g.12gb, memory: 11672Mi, compute_slices: 2, memory_slices: 2, starts: [0, 2], max_instances: 2}]
@@ -62,6 +63,7 @@ TEST(Scenario, DescribesAnyGpu) {
   EXPECT_THAT(gpus[0].links,
               ElementsAre(GpuLink{6, PciePath::CrossSocket, 4}, GpuLink{7, PciePath::OneSwitch}));
   EXPECT_EQ(gpus[1].numa_node, 1);
+  EXPECT_EQ(gpus[1].mig_mode, MigMode::On);
   EXPECT_EQ(gpus[2], (Gpu{.index = 7, .model = "RTX-4090", .memory = gibibytes(24), .simulated = true}));
 }
 
@@ -71,6 +73,8 @@ TEST(Scenario, RefusesANodeThatMakesNoSense) {
       {"gpus: {model: X, memory: 1Gi, count: 2, indexes: [0]}", "nodes[0].gpus.indexes: count is 2"},
       {"gpus: {model: X, memory: 1Gi, count: 2, indexes: [1, 1]}", "two GPUs have the index 1"},
       {"gpus: {model: X, memory: 1Gi, links: ['1:FAST']}", "\"1:FAST\" is not a link"},
+      {"gpus: {model: X, memory: 1Gi, mig_mode: auto}", "mig_mode: expected on, off or either"},
+      {"gpus: {model: X, memory: 1Gi, mig_mode: on}", "mig_mode: X has no MIG profiles"},
       {"down: {from: 5m, to: 5m}", "nodes[0].down.to: it is not after"},
       {"down: [{from: 5m}, {from: 9m}]", "nodes[0].down[1].from: the node is not up again"},
       {"cpu: -1", "s.yaml:1: nodes[0].cpu: "},
