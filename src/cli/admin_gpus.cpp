@@ -42,8 +42,8 @@ Result<> run_gpu_quarantine(const QuarantineOptions& options) {
   doc::Value body = doc::mapping();
   add_field(body, "reason", options.reason);
   return ask_about_gpu(options, "POST", "/quarantine", body, [](const api::GpuListing& gpu) {
-    return fmt::format("{0} is quarantined: {1}\n{2}To put it back in service: stoker gpu release {0}",
-                       name_of(gpu), gpu.reason, gpu.holders.empty() ? "" : "Its work is being moved.\n");
+    return fmt::format("{} is quarantined{}: {}", name_of(gpu),
+                       gpu.holders.empty() ? "" : ", and its work is being moved", reason_and_next_step(gpu));
   });
 }
 

@@ -25,6 +25,12 @@ Duration total_of(const StartReport& start) {
   return total;
 }
 
+std::string tier_and_time(const StartReport& start) {
+  // "parked in 37 ms" would read as the time that parking took.
+  const std::string_view how = start.tier == Tier::Parked ? "resumed" : to_text(start.tier);
+  return fmt::format("{} in {}", how, to_rough_text(total_of(start)));
+}
+
 std::string describe(const ScalePolicy& scale) {
   return fmt::format("{} to {} replicas, keep_warm {}", scale.min_replicas, scale.max_replicas,
                      scale.keep_warm ? to_text(*scale.keep_warm) : "auto");
@@ -52,11 +58,9 @@ std::string replicas_section(const std::vector<api::ReplicaView>& replicas, Time
   std::string notes;
   for (const api::ReplicaView& replica : replicas) {
     const std::optional<StartReport>& start = replica.start;
-    rows.push_back(
-        {replica.id.text(), std::to_string(replica.revision), replica.node, state_of(replica),
-         std::to_string(replica.in_flight), age(replica.created, now),
-         start ? fmt::format("{} in {}", to_text(start->tier), to_rough_text(total_of(*start))) : "-",
-         replica.gpus.empty() ? "-" : replica.gpus});
+    rows.push_back({replica.id.text(), std::to_string(replica.revision), replica.node, state_of(replica),
+                    std::to_string(replica.in_flight), age(replica.created, now),
+                    start ? tier_and_time(*start) : "-", replica.gpus.empty() ? "-" : replica.gpus});
     if (start && !start->note.empty()) {
       notes += fmt::format("{}: {}\n", replica.id, start->note);
     }
@@ -84,7 +88,8 @@ std::string exits_section(const api::EndpointView& endpoint, Time now) {
     const Exit exit = replica.exit.value_or(Exit{.time = replica.created});
     std::string kind = enum_name(exit.kind);
     std::ranges::replace(kind, '_', ' ');
-    const bool has_code = exit.code && exit.kind != ExitKind::Stopped;
+    // For these two, the code is that of Stoker's own signal.
+    const bool has_code = exit.code && exit.kind != ExitKind::Stopped && exit.kind != ExitKind::ParkFailed;
     text += fmt::format("  {} of revision {}, {} ago: {}{}\n", replica.id, replica.revision,
                         age(exit.time, now), kind, has_code ? fmt::format(" (code {})", *exit.code) : "");
     // A crash loop repeats one traceback.

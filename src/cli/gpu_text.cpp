@@ -49,7 +49,8 @@ std::string section(std::string_view heading, const std::string& text) {
 }
 
 std::string model_of(const GpuListing& gpu) {
-  return figure(gpu.model, gpu.simulated ? " (simulated)" : "");
+  const std::string_view mig = gpu.mig_mode == MigMode::On ? " (MIG)" : "";
+  return figure(gpu.model, gpu.simulated ? " (simulated)" : mig);
 }
 
 std::string memory_allocated(const GpuListing& gpu) {
@@ -157,12 +158,15 @@ std::string quarantine_section(const GpuListing& gpu, Time now) {
   if (!gpu.quarantine) {
     return "";
   }
-  const auto& [reason, since, next_step] = *gpu.quarantine;
-  const bool reason_says_it = reason.contains("stoker gpu release");
-  return section("Quarantined " + ago(since, now), reason_says_it ? reason : reason + "\n" + next_step);
+  return section("Quarantined " + ago(gpu.quarantine->since, now), reason_and_next_step(gpu));
 }
 
 }  // namespace
+
+std::string reason_and_next_step(const GpuListing& gpu) {
+  const auto& [reason, since, next_step] = gpu.quarantine.value();
+  return reason.contains("stoker gpu release") ? reason : reason + "\n" + next_step;
+}
 
 std::string name_of(const GpuListing& gpu) {
   return gpu.index ? fmt::format("{}:{}", gpu.node, *gpu.index) : gpu.id;

@@ -12,6 +12,8 @@ from harness.instance import checked, run_stoker
 from harness.jobs import Jobs
 from harness.waiting import wait_for, wait_until_equal
 
+OPTED_IN = "{default: {change_mig_mode: true}}"
+
 
 @pytest.fixture(scope="module")
 def instance(module_launcher):
@@ -127,6 +129,18 @@ def test_an_injected_hardware_fault_quarantines(stoker, flags, words):
     reason = gpu(stoker, "box:1")["quarantine"]["reason"]
     assert reason
     assert words in reason
+
+
+def test_a_second_quarantine_changes_nothing_and_gives_one_next_step(instance, stoker):
+    stoker.cli("gpu", "inject", "box:1", "--xid", "79")
+    first = wait_for(lambda: gpu(stoker, "box:1")["quarantine"], "the quarantine")
+    logged = instance.log.read_text().count("an administrator has quarantined")
+
+    said = stoker.cli("gpu", "quarantine", "box:1", "--reason", "again").stdout
+
+    assert gpu(stoker, "box:1")["quarantine"] == first
+    assert said.count("stoker gpu release") == 1
+    assert instance.log.read_text().count("an administrator has quarantined") == logged
 
 
 def test_an_applications_fault_is_shown_and_does_not_quarantine(stoker):
@@ -263,3 +277,22 @@ def test_a_gpu_that_is_not_simulated_takes_no_injected_fault(gpu_launcher):
     assert re.search(r"Driver: +580.95.05", text)
     assert "simulated" not in text
     assert states(admin) == ["free"]
+
+
+def test_the_list_and_an_export_say_which_gpus_are_in_mig_mode(gpu_launcher, tmp_path):
+    _, instance = gpu_launcher.start("--name", "real", gpus=2, mig=[0], memory_mib=None)
+    admin = instance.admin
+    assert [row["MODEL"] for row in rows(admin, "gpu", "list")] == ["A100-80GB (MIG)", "A100-80GB"]
+    jobs = Jobs(admin)
+    jobs.start("first", gpu=1)
+    jobs.submit("second", gpu=1)
+    file = tmp_path / "cluster.yaml"
+    file.write_text(admin.cli("sim", "export").stdout)
+    jobs.cancel_all()
+
+    def state_of_second():
+        return json.loads(run_stoker("sim", "scenario", file, "--json").stdout)["jobs"]["second"]["state"]
+
+    assert state_of_second() == "waiting"
+    file.write_text(file.read_text().replace("settings:", f"settings:\n  pools: {OPTED_IN}"))
+    assert state_of_second() == "running"

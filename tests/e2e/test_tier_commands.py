@@ -2,10 +2,13 @@
 
 import json
 import re
+import signal
 
 import pytest
+from test_parking_gpus import deploy_model
 from workloads import deploy_server, python_app, release, server_spec, tier_of
 
+from harness.cluster import Cluster
 from harness.instance import checked, run_stoker
 from harness.waiting import wait_for
 
@@ -67,6 +70,7 @@ def test_a_parked_endpoint_is_shown_as_such_everywhere(stoker):
     assert tier_of(stoker.call("web")) == "parked"
 
     assert stoker.only_replica("web")["parked_memory"] is None
+    assert re.search(r"ready .* resumed in [\d.]+ m?s", stoker.cli("endpoint", "get", "web").stdout)
     assert checked(stoker.api("GET", "/v1/nodes/box")).json()["parked_replicas"] == 0
 
 
@@ -87,6 +91,30 @@ def test_why_says_that_a_parked_replica_waits_for_a_gpu(stoker, background):
     release(holder)
     held.result()
     assert tier_of(call.result()) == "parked"
+
+
+def test_why_promises_no_resume_on_a_node_that_is_down(launcher):
+    cluster = Cluster(launcher)
+    admin = cluster.admin
+    agent = cluster.add_agent("far")
+    deploy_server(admin, "web")
+    admin.cool("web", "parked")
+    assert "parked on far, for the next call to resume" in admin.cli("why", "web").stdout
+
+    agent.stop(signal.SIGTERM)
+    agent.wait_until(connected=False)
+
+    assert "parked on far (not connected), but cannot resume" in admin.cli("why", "web").stdout
+
+
+def test_a_failed_parking_shows_its_cause_and_no_exit_code(gpu_launcher):
+    _, instance = gpu_launcher.start(gpus=1)
+    admin = instance.admin
+    deploy_model(admin, "model", "--managed")
+
+    admin.cli("endpoint", "cool", "model", status=1)
+
+    assert re.search(r"park failed\n.*managed memory", admin.cli("endpoint", "get", "model").stdout)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,9 @@ Result<> get_gpu(Exchange& exchange) {
 Result<> quarantine(Exchange& exchange) {
   const control::GpuPlace gpu = TRY(gpu_in_path(exchange));
   const std::string reason = TRY(read_quarantine_request(exchange.request.body));
+  if (exchange.services.control.state().quarantines.contains(gpu.uuid)) {
+    return send_listing(exchange, gpu);
+  }
   TRY(exchange.services.control.request([&](control::Step step) -> Result<> {
     control::quarantine_gpu(step, gpu, reason.empty() ? "an administrator asked for it" : reason);
     return {};

@@ -4,6 +4,7 @@
 
 #include "core/control/jobs.h"
 #include "core/control/replicas.h"
+#include "core/control/tiers.h"
 #include "roles/server/views.h"
 
 namespace stoker::api {
@@ -145,8 +146,11 @@ Why why_of(const control::State& state, const Caller& caller, const control::End
     }
   }
   if (condition == EndpointState::Idle) {
+    const bool resumes = control::next_tier(state, control) == Tier::Parked;
+    const std::string_view next = resumes ? ", for the next call to resume"
+                                          : ", but cannot resume now, so the next call starts another";
     why.reason = joined(parking.empty() ? "it is at zero replicas, and the next call starts one"
-                                        : parking + ", for the next call to resume",
+                                        : parking + std::string(next),
                         reason);
   } else {
     why.reason = joined(why.reason, parking);

@@ -76,7 +76,8 @@ std::string describe_parking(const control::State& state, const control::Endpoin
   std::map<std::string_view, std::multiset<std::string>> nodes_by_word;
   for (const auto& [id, replica] : control.replicas) {
     if (const std::string_view word = parking_word(replica); !word.empty()) {
-      nodes_by_word[word].insert(state.cluster.at(replica.node).node().name);
+      const std::string& name = state.cluster.at(replica.node).node().name;
+      nodes_by_word[word].insert(state.connected(replica.node) ? name : name + " (not connected)");
     }
   }
   std::vector<std::string> parts;
