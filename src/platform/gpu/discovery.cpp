@@ -77,7 +77,7 @@ void describe_gpus(EventLoop& loop, HelperReaper& reaper, const std::set<int>& i
           }
         });
   }
-  while (answers.size() < indexes.size()) {
+  if (!indexes.empty()) {
     loop.run();
   }
   for (const auto& [index, answer] : answers) {

@@ -15,11 +15,8 @@ Result<T> wait_for(EventLoop& loop, Start start) {
     result.emplace(std::move(given));
     loop.stop();
   });
-  // A loop whose last run left it without work is still marked as stopped, and returns at once.
-  while (!result) {
-    loop.run();
-  }
-  return *std::move(result);
+  loop.run();
+  return std::move(result).value();
 }
 
 }  // namespace stoker

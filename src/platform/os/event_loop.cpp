@@ -34,8 +34,9 @@ EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
-  const auto keep_running = asio::make_work_guard(state_->context);
+  auto keep_running = asio::make_work_guard(state_->context);
   state_->context.run();
+  keep_running.reset();  // first, since running out of work marks the loop as stopped
   state_->context.restart();
 }
 

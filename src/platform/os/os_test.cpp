@@ -21,6 +21,19 @@ TEST(Crypto, MatchesTheStandardsExample) {
   EXPECT_FALSE(is_digest(digest_of("abc") + "0"));
 }
 
+TEST(EventLoop, RunsAgainAfterARunThatLeftItNoWork) {
+  EventLoop loop;
+  int runs = 0;
+  for (int round = 1; round <= 3; ++round) {
+    loop.post([&] {
+      ++runs;
+      loop.stop();
+    });
+    loop.run();
+    EXPECT_EQ(runs, round);
+  }
+}
+
 TEST(Timer, OneThatIsCancelledAfterItIsDueDoesNotRun) {
   EventLoop loop;
   Timer first(loop);
