@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <set>
 
+#include "core/control/nodes.h"
+#include "core/control/replicas.h"
+#include "core/control/runs.h"
 #include "platform/os/log.h"
 #include "protocol/relay_messages.h"
 #include "protocol/suggestion.h"
@@ -147,6 +150,29 @@ Result<> leave(Exchange& exchange) {
   return {};
 }
 
+// The node is about to stop its replicas. It gets no more calls or work, while its stream stays open for
+// their last lines and exits.
+Result<> take_notice(Exchange& exchange) {
+  const FromAgent message = TRY(exchange.body<FromAgent>());
+  const auto* held = std::get_if<AgentHello>(&message);
+  if (held == nullptr) {
+    return fail(ErrorCode::InvalidInput, "the request's body: expected a hello");
+  }
+  exchange.services.control.observe([held, node = exchange.node](control::Step step) {
+    if (!step.state.cluster.contains(node)) {
+      return;
+    }
+    control::node_disconnected(step, node);
+    // A worker that has succeeded already is no reason to stop its peers.
+    for (const ReplicaStatus& status : held->replicas) {
+      control::replica_reported(step, node, status);
+    }
+    control::interrupt_runs_on(step, node);
+  });
+  exchange.responder.send({204});
+  return {};
+}
+
 }  // namespace
 
 std::vector<Rule> cluster_routes() {
@@ -161,6 +187,7 @@ std::vector<Rule> cluster_routes() {
       {"GET", "/v1/agent/membership", Access::Node, confirm_node},
       {"GET", "/v1/agent/stream", Access::Node, connect_node},
       {"GET", "/v1/agent/relay", Access::Node, connect_relay},
+      {"POST", "/v1/agent/notice", Access::Node, take_notice},
       {"POST", "/v1/agent/leave", Access::Node, leave},
   };
 }

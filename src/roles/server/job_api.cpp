@@ -1,7 +1,4 @@
 #include "core/control/jobs.h"
-#include "core/control/nodes.h"
-#include "core/control/replicas.h"
-#include "core/control/runs.h"
 #include "platform/store/job_store.h"
 #include "protocol/spec_json.h"
 #include "roles/server/api.h"
@@ -159,29 +156,6 @@ Result<> get_why(Exchange& exchange) {
   return {};
 }
 
-// The node is about to stop its replicas. It gets no more calls or work, while its stream stays open for
-// their last lines and exits.
-Result<> take_notice(Exchange& exchange) {
-  const FromAgent message = TRY(exchange.body<FromAgent>());
-  const auto* held = std::get_if<AgentHello>(&message);
-  if (held == nullptr) {
-    return fail(ErrorCode::InvalidInput, "the request's body: expected a hello");
-  }
-  exchange.services.control.observe([held, node = exchange.node](control::Step step) {
-    if (!step.state.cluster.contains(node)) {
-      return;
-    }
-    control::node_disconnected(step, node);
-    // A worker that has succeeded already is no reason to stop its peers.
-    for (const ReplicaStatus& status : held->replicas) {
-      control::replica_reported(step, node, status);
-    }
-    control::interrupt_runs_on(step, node);
-  });
-  exchange.responder.send({204});
-  return {};
-}
-
 }  // namespace
 
 std::vector<Rule> job_routes() {
@@ -194,7 +168,6 @@ std::vector<Rule> job_routes() {
       {"POST", "/v1/jobs/{job}/resume", Access::Tenant, resume_job},
       {"GET", "/v1/jobs/{job}/logs", Access::Tenant, get_logs},
       {"GET", "/v1/why/{name}", Access::Tenant, get_why},
-      {"POST", "/v1/agent/notice", Access::Node, take_notice},
   };
 }
 
