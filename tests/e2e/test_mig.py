@@ -56,7 +56,9 @@ def capabilities_of(gpus, cut):
 
 def assert_uses_its_slice(stoker, gpus, name):
     printed = run_python_in(stoker, name, CUDA_MODULE.read_text() + USE_CUDA)
-    assert printed.replace("GPU", "MIG") == slice_of(gpus, stoker.only_replica(name))["uuid"]
+    uuid = slice_of(gpus, stoker.only_replica(name))["uuid"]
+    assert printed.replace("GPU", "MIG") == uuid
+    assert stoker.result(name)["env"]["STOKER_GPUS"] == uuid
 
 
 def submit_cuda_job(jobs, name, gpu):

@@ -29,7 +29,7 @@ Environment variables_of(const RunReplica& order) {
   }
   Environment variables = order.variables;
   variables["STOKER_REPLICA"] = order.replica.text();
-  variables["STOKER_GPUS"] = fmt::format("{}", fmt::join(uuids, ","));
+  variables.try_emplace("STOKER_GPUS", fmt::format("{}", fmt::join(uuids, ",")));  // the agent names a slice
   return variables;
 }
 
