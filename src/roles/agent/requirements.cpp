@@ -108,7 +108,7 @@ Finding examine_program(const std::string& name, std::string_view package) {
 Finding examine_cgroups() {
   const Result<Cgroup> base = Cgroup::find_base();
   if (base) {
-    return {"cgroups", Verdict::Good, base->is_v2() ? "v2" : "v1"};
+    return judge_cgroups(*base);
   }
   return from_message(
       {"cgroups", Verdict::Bad, {}, "mount /sys/fs/cgroup with the cpu, memory and pids controllers"},
@@ -291,6 +291,14 @@ std::vector<Finding> examine_gpus() {
 }
 
 }  // namespace
+
+Finding judge_cgroups(const Cgroup& base) {
+  if (!base.check_can_freeze()) {
+    return {"cgroups", Verdict::Warning, "v1 without the freezer, so no replica can be parked",
+            "mount that hierarchy at /sys/fs/cgroup/freezer"};
+  }
+  return {"cgroups", Verdict::Good, base.is_v2() ? "v2" : "v1"};
+}
 
 std::vector<Finding> examine_machine(const Path& data_dir, const std::string& sandbox_subnet) {
   std::vector<Finding> findings{examine_user(),

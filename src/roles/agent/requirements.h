@@ -9,6 +9,8 @@
 
 namespace stoker {
 
+class Cgroup;
+
 enum class Verdict : std::uint8_t { Good, Warning, Bad };
 
 struct Finding {
@@ -17,6 +19,8 @@ struct Finding {
   std::string detail;
   std::string next_step;  // unless it is good
 };
+
+Finding judge_cgroups(const Cgroup& base);
 
 // Whether this machine can be a node, for `stoker doctor`. It leaves nothing behind.
 std::vector<Finding> examine_machine(const Path& data_dir, const std::string& sandbox_subnet);

@@ -13,6 +13,7 @@
 
 #include "platform/gpu/test_machine.h"
 #include "platform/os/process.h"
+#include "platform/sandbox/cgroup.h"
 
 namespace stoker {
 namespace {
@@ -43,6 +44,15 @@ class RequirementsTest : public testing::Test {
   TempFolder folder = TempFolder::make().value();
   Path disk = folder.path();
 };
+
+TEST_F(RequirementsTest, CgroupsWithoutAFreezerAreAWarning) {
+  const auto verdict = [](const char* hierarchy) {
+    return judge_cgroups(Cgroup(Cgroup::Folders{{hierarchy, "/sys/fs/cgroup"}})).verdict;
+  };
+  EXPECT_EQ(verdict("memory"), Verdict::Warning);
+  EXPECT_EQ(verdict("freezer"), Verdict::Good);
+  EXPECT_EQ(verdict(""), Verdict::Good);
+}
 
 TEST_F(RequirementsTest, AMachineThatRunsTheTestsPassesAndIsLeftAsItWas) {
   on_own_machine([&] {
