@@ -12,6 +12,7 @@
 #include "platform/sandbox/embedded_init.h"
 #include "platform/sandbox/firewall.h"
 #include "platform/sandbox/network.h"
+#include "roles/agent/embedded_shim.h"
 
 namespace stoker {
 namespace {
@@ -104,6 +105,9 @@ std::string fingerprint_of(const Machine& machine) {
   }
   for (const NodeGpu& gpu : machine.inventory.gpus) {
     text += fmt::format(" {}:{}", gpu.gpu.uuid, gpu.device.value_or(DeviceNode{}).path);
+  }
+  if (machine.driver_files) {
+    text += embedded_shim().front().contents;
   }
   return sha256(text);
 }
