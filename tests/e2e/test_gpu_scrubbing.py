@@ -11,7 +11,7 @@ from harness.jobs import Jobs
 from harness.waiting import wait_for
 
 SECRET = "the first tenant's weights"
-OUT_OF_MEMORY = 2
+NOT_SUPPORTED = 801
 APP = """
     import stoker
 
@@ -182,7 +182,7 @@ def test_a_gpu_that_cannot_be_scrubbed_goes_to_no_other_tenant(gpu_launcher):
     first, second = Jobs(instance.add_tenant("first")), Jobs(instance.add_tenant("second"))
     first.start("earlier", gpu=1)
     second.submit("later", gpu=1)
-    gpus.fail("cuMemAlloc", OUT_OF_MEMORY)
+    gpus.fail("cuMemAlloc", NOT_SUPPORTED)
 
     first.release("earlier")
 

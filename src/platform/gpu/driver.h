@@ -33,8 +33,9 @@ class GpuDriver {
   // The processes of errands are not listed.
   virtual void sample(Done<std::vector<GpuSample>> done) = 0;
 
-  // `device` is a GPU or a slice. A diagnostic takes about a second; it fails with Internal if the hardware
-  // gave a wrong answer or an error, and with another code if it could not be tried.
+  // `device` is a GPU or a slice. A diagnostic takes about a second. An errand fails with Internal if the
+  // hardware gave a wrong answer or an error, or its process cannot be ended; with Conflict if the GPU is
+  // only busy; and with another code if it could not be tried.
   [[nodiscard]] virtual std::unique_ptr<Errand> diagnose(const std::string& device, Done<> done) = 0;
   // Overwrites its free memory, and says how much that was.
   [[nodiscard]] virtual std::unique_ptr<Errand> scrub(const std::string& device, Done<Bytes> done) = 0;

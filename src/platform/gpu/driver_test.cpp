@@ -160,6 +160,20 @@ TEST_F(DriverTest, AGpuThatIsLostBeforeItsHelperStartsIsAFault) {
   EXPECT_EQ(sample_of(1).fault, std::nullopt);
 }
 
+TEST_F(DriverTest, UnknownErrorsMeanALostGpuOnlyIfTheyLast) {
+  for (const char* call : {"nvmlDeviceGetHandleByIndex", "nvmlDeviceGetMemoryInfo"}) {
+    open("");
+    ask(fmt::format("fail('{}', 999)", call));
+
+    EXPECT_THAT(failure_of(sample()), HasSubstr("NVML error 999"));
+    wait_until([&] { return sample().has_value(); });
+    EXPECT_THAT(sample_of(0).fault, Optional(HasSubstr("lost")));
+
+    ask(fmt::format("heal('{}')", call));
+    EXPECT_EQ(sample_of(0).fault, std::nullopt);
+  }
+}
+
 TEST_F(DriverTest, AnXidNamesItsGpuAndItsSlice) {
   open("gpus=2, mig=[0]");
   ASSERT_TRUE(cut(kSmall));
@@ -277,10 +291,14 @@ TEST_F(DriverTest, ADiagnosticBlamesTheHardwareOnlyForItsOwnFaults) {
 
   ask("fail('cuMemcpyDtoH', 214, times=1)");
   EXPECT_EQ(diagnose(uuid(0)).error().code, ErrorCode::Internal);
-  ask("fail('cuMemAlloc', 2, times=1)");
-  EXPECT_EQ(diagnose(uuid(0)).error().code, ErrorCode::Unavailable);
-  ask("fail('cuInit', 802, times=1)");
-  EXPECT_EQ(diagnose(uuid(0)).error().code, ErrorCode::Unavailable);
+  for (const char* busy : {"'cuMemAlloc', 2", "'cuInit', 802", "'cuDevicePrimaryCtxRetain', 46"}) {
+    ask(fmt::format("fail({}, times=1)", busy));
+    EXPECT_EQ(diagnose(uuid(0)).error().code, ErrorCode::Conflict) << busy;
+  }
+  for (const char* software : {"'cuInit', 803", "'cuMemcpyHtoD', 304", "'cuMemsetD8', 801"}) {
+    ask(fmt::format("fail({}, times=1)", software));
+    EXPECT_EQ(diagnose(uuid(0)).error().code, ErrorCode::Unavailable) << software;
+  }
   EXPECT_EQ(diagnose("GPU-other").error().code, ErrorCode::NotFound);
 }
 
@@ -299,6 +317,13 @@ TEST_F(DriverTest, AScrubOverwritesAllFreeMemoryAndKeepsNone) {
   EXPECT_EQ(scrub(uuid(0)).value(), mebibytes(150 - 16));
   EXPECT_EQ(ask("used(0)"), "0");
   EXPECT_EQ(ask("calls('cuMemsetD8')"), "3") << "128, 4 and 2 MiB";
+}
+
+TEST_F(DriverTest, AScrubTakesMemoryThatComesFreeAfterItHasLooked) {
+  open("memory_mib=150, context_mib=16");
+  ask("fail('cuMemAlloc', 2, times=19)");  // every size from 1 GiB down to 4 KiB
+
+  EXPECT_EQ(scrub(uuid(0)).value(), mebibytes(150 - 16));
 }
 
 TEST_F(DriverTest, AScrubIsNoForeignProcessAndLetsGoWhenCancelled) {

@@ -7,9 +7,15 @@ namespace stoker::errand {
 
 enum class Status : int {
   Success = 0,             // = CUDA_SUCCESS
+  InvalidValue = 1,        // = CUDA_ERROR_INVALID_VALUE
   OutOfMemory = 2,         // = CUDA_ERROR_OUT_OF_MEMORY
+  DeviceUnavailable = 46,  // = CUDA_ERROR_DEVICE_UNAVAILABLE
   EccUncorrectable = 214,  // = CUDA_ERROR_ECC_UNCORRECTABLE
+  OperatingSystem = 304,   // = CUDA_ERROR_OPERATING_SYSTEM
   NotFound = 500,          // = CUDA_ERROR_NOT_FOUND
+  NotPermitted = 800,      // = CUDA_ERROR_NOT_PERMITTED
+  NotSupported = 801,      // = CUDA_ERROR_NOT_SUPPORTED
+  SystemNotReady = 802,    // = CUDA_ERROR_SYSTEM_NOT_READY
 };
 
 struct Context;

@@ -17,7 +17,27 @@ namespace {
 constexpr std::size_t kTestedBytes = std::size_t{4} << 20;  // in each of two buffers
 constexpr std::size_t kLargestPiece = std::size_t{1} << 30;
 constexpr std::size_t kSmallestPiece = 4096;
-constexpr int kMaxPieces = 65536;
+constexpr int kMaxPieces = 65536;  // in a pass
+constexpr int kMaxPasses = 8;
+
+ErrorCode code_for(Status status, ErrorCode usual) {
+  switch (status) {
+    case Status::EccUncorrectable:
+      return ErrorCode::Internal;
+    case Status::OutOfMemory:
+    case Status::DeviceUnavailable:  // another program has it, in exclusive compute mode
+    case Status::SystemNotReady:     // Fabric Manager is still starting
+      return ErrorCode::Conflict;
+    case Status::InvalidValue:
+    case Status::OperatingSystem:
+    case Status::NotFound:
+    case Status::NotPermitted:
+    case Status::NotSupported:
+      return ErrorCode::Unavailable;
+    default:
+      return usual;
+  }
+}
 
 class Cuda {
  public:
@@ -51,12 +71,8 @@ class Cuda {
     }
     const char* name = nullptr;
     CALL_CUDA(*this, cuGetErrorName, status, &name);
-    ErrorCode code = status == Status::EccUncorrectable ? ErrorCode::Internal : usual;
-    if (status == Status::OutOfMemory || status == Status::NotFound) {
-      code = ErrorCode::Unavailable;
-    }
-    return fail(code, "cannot {}: {} (CUDA error {})", action, name != nullptr ? name : "unknown",
-                static_cast<int>(status));
+    return fail(code_for(status, usual), "cannot {}: {} (CUDA error {})", action,
+                name != nullptr ? name : "unknown", static_cast<int>(status));
   }
 
  private:
@@ -98,6 +114,30 @@ Result<> expect(const Cuda& cuda, Address written, Address copy, const Words& ex
   return read_back(cuda, copy, expected);
 }
 
+// Every piece is kept, or the driver would hand out the same memory again.
+Result<Bytes> overwrite_what_is_free(const Cuda& cuda) {
+  constexpr unsigned char kZero = 0;
+  Bytes overwritten;
+  int pieces = 0;
+  for (std::size_t size = kLargestPiece; size >= kSmallestPiece;) {
+    Address piece = 0;
+    const Status status = CALL_CUDA(cuda, cuMemAlloc_v2, &piece, size);
+    if (status == Status::OutOfMemory) {
+      size /= 2;
+      continue;
+    }
+    TRY(cuda.check(status, "allocate memory"));
+    TRY(cuda.check(CALL_CUDA(cuda, cuMemsetD8_v2, piece, kZero, size), "overwrite its memory"));
+    overwritten += Bytes{static_cast<std::int64_t>(size)};
+    if (++pieces == kMaxPieces) {
+      return fail(ErrorCode::Conflict, "its free memory is in more than {} pieces", kMaxPieces);
+    }
+    size = std::min(2 * size, kLargestPiece);  // much may have come free meanwhile
+  }
+  TRY(cuda.check(CALL_CUDA(cuda, cuCtxSynchronize), "finish overwriting its memory"));
+  return overwritten;
+}
+
 }  // namespace
 
 Result<> diagnose(const std::string& library, const std::string& device) {
@@ -118,28 +158,18 @@ Result<> diagnose(const std::string& library, const std::string& device) {
   return expect(cuda, written, copy, filled);
 }
 
-// Every piece is kept to the end, or the driver would hand out the same memory again.
+// The driver may still be freeing the last holder's memory, so it goes on until a pass finds no more.
 Result<Bytes> scrub(const std::string& library, const std::string& device) {
   const Cuda cuda = TRY(Cuda::open(library, device));
-  constexpr unsigned char kZero = 0;
-  Bytes overwritten;
-  int pieces = 0;
-  for (std::size_t size = kLargestPiece; size >= kSmallestPiece;) {
-    Address piece = 0;
-    const Status status = CALL_CUDA(cuda, cuMemAlloc_v2, &piece, size);
-    if (status == Status::OutOfMemory) {
-      size /= 2;
-      continue;
+  Bytes overwritten = TRY(overwrite_what_is_free(cuda));
+  for (int pass = 1; pass < kMaxPasses; ++pass) {
+    const Bytes more = TRY(overwrite_what_is_free(cuda));
+    if (more == Bytes{}) {
+      return overwritten;
     }
-    TRY(cuda.check(status, "allocate memory"));
-    TRY(cuda.check(CALL_CUDA(cuda, cuMemsetD8_v2, piece, kZero, size), "overwrite its memory"));
-    overwritten += Bytes{static_cast<std::int64_t>(size)};
-    if (++pieces == kMaxPieces) {
-      return fail(ErrorCode::Unavailable, "its free memory is in more than {} pieces", kMaxPieces);
-    }
+    overwritten += more;
   }
-  TRY(cuda.check(CALL_CUDA(cuda, cuCtxSynchronize), "finish overwriting its memory"));
-  return overwritten;
+  return fail(ErrorCode::Conflict, "another program keeps freeing its memory");
 }
 
 }  // namespace stoker::errand

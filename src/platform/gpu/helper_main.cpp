@@ -23,6 +23,7 @@ constexpr int kSocket = 3;
 constexpr unsigned kEventWaitMs = 5000;
 constexpr Duration kPauseAfterEventError = 1s;
 constexpr unsigned kNoInstance = ~0U;
+constexpr int kUnknownErrorsForLoss = 5;  // samples in a row
 
 void send(const Reply& reply) {
   static std::mutex one_line_at_a_time;
@@ -75,19 +76,15 @@ class Session {
     return Described{{std::move(gpu)}};
   }
 
+  // Many drivers say only "unknown error" of a GPU that has fallen off the bus.
   Result<Reply> answer(const Sample& /*request*/) {
-    const Result<nvml::Device*> found = device();
-    if (!found) {
-      if (found.error().code == ErrorCode::NotFound) {
-        return Sampled{lost_sample(brief_.uuid)};
-      }
-      return Failure(found.error());
+    const Result<GpuSample> taken = sample();
+    const bool is_unknown = !taken && taken.error().code == ErrorCode::Internal;
+    unknown_errors_ = is_unknown ? std::min(unknown_errors_ + 1, kUnknownErrorsForLoss) : 0;
+    if (unknown_errors_ == kUnknownErrorsForLoss || (!taken && taken.error().code == ErrorCode::NotFound)) {
+      return Sampled{lost_sample(brief_.uuid)};
     }
-    if (!telemetry_) {
-      telemetry_.emplace(*nvml_, *found, brief_.uuid);
-    }
-    listening_ = listening_ || listen_for_xids();
-    return Sampled{telemetry_->sample()};
+    return taken ? Result<Reply>(Sampled{*taken}) : Failure(taken.error());
   }
 
   Result<Reply> answer(const List& /*request*/) { return Listed{TRY(TRY(mig()).list())}; }
@@ -145,6 +142,15 @@ class Session {
     return device_;
   }
 
+  Result<GpuSample> sample() {
+    nvml::Device* found = TRY(device());
+    if (!telemetry_) {
+      telemetry_.emplace(*nvml_, found, brief_.uuid);
+    }
+    listening_ = listening_ || listen_for_xids();
+    return telemetry_->sample();
+  }
+
   Result<Mig> mig() {
     nvml::Device* found = TRY(device());
     return Mig(*nvml_, found, brief_);
@@ -185,6 +191,7 @@ class Session {
   nvml::Device* device_ = nullptr;
   std::optional<Telemetry> telemetry_;
   bool listening_ = false;
+  int unknown_errors_ = 0;
 };
 
 [[noreturn]] void serve(Brief brief) {

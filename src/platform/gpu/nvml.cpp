@@ -60,6 +60,8 @@ Result<> Nvml::check(Status status, std::string_view action) const {
   ErrorCode code = status == Status::GpuIsLost ? ErrorCode::NotFound : ErrorCode::Unavailable;
   if (status == Status::InUse || status == Status::InsufficientResources) {
     code = ErrorCode::Conflict;
+  } else if (status == Status::Unknown) {
+    code = ErrorCode::Internal;
   }
   return fail(code, "cannot {}: {}", action, describe(status));
 }

@@ -21,6 +21,7 @@ enum class Status : int {
   InUse = 19,                  // = NVML_ERROR_IN_USE
   InsufficientResources = 23,  // = NVML_ERROR_INSUFFICIENT_RESOURCES
   GpuNotFound = 28,            // = NVML_ERROR_GPU_NOT_FOUND
+  Unknown = 999,               // = NVML_ERROR_UNKNOWN
 };
 
 struct Device;

@@ -244,7 +244,7 @@ class RealDriver : public GpuDriver {
       const std::weak_ptr alive = alive_;
       ended.mapped().done(is_gone
                               ? result
-                              : fail(ErrorCode::Timeout,
+                              : fail(ErrorCode::Internal,
                                      "its process is stuck in the NVIDIA driver, and may still hold memory"));
       for (Task& task : ended.mapped().when_gone) {
         if (!alive.expired()) {

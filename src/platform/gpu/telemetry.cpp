@@ -63,12 +63,15 @@ Telemetry::Telemetry(const Nvml& nvml, nvml::Device* device, std::string uuid)
   }
 }
 
-GpuSample Telemetry::sample() {
+Result<GpuSample> Telemetry::sample() {
   GpuSample sample{.reading = {.uuid = uuid_}};
   nvml::Memory memory{};
   const Status status = CALL_NVML(nvml_, nvmlDeviceGetMemoryInfo, device_, &memory);
   if (status == Status::GpuIsLost) {
     return lost_sample(uuid_);
+  }
+  if (status == Status::Unknown) {
+    TRY(nvml_.check(status, "read its use of memory"));
   }
   // The older call counts what the driver sets aside for itself as used.
   nvml::MemoryV2 exact{.version = nvml::kMemoryV2};

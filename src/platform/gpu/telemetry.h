@@ -12,7 +12,7 @@ class Telemetry {
  public:
   Telemetry(const Nvml& nvml, nvml::Device* device, std::string uuid);
 
-  GpuSample sample();
+  Result<GpuSample> sample();  // fails only with an error that the driver cannot name
 
  private:
   void read_use(GpuReading& reading) const;

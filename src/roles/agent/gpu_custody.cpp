@@ -18,11 +18,6 @@ void add_time(std::vector<Phase>& phases, const std::string& name, Duration time
   }
 }
 
-// The other failures say only that the errand could not be tried.
-bool is_the_gpus_fault(const Error& error) {
-  return error.code == ErrorCode::Internal || error.code == ErrorCode::Timeout;
-}
-
 }  // namespace
 
 GpuCustody::GpuCustody(EventLoop& loop, GpuDriver& driver, GpuHealth& health, const Gpu& gpu, Path traces,
@@ -66,6 +61,12 @@ void GpuCustody::leave(ReplicaId replica) {
 void GpuCustody::diagnose_soon() {
   diagnostic_due_ = {};
   rest({});
+}
+
+void GpuCustody::set_has_strangers(bool has) {
+  if (std::exchange(has_strangers_, has) && !has) {
+    rest(limits_.idle);
+  }
 }
 
 std::optional<GpuCustody::Chore> GpuCustody::needed_by(const Waiter& waiter) const {
@@ -179,7 +180,7 @@ void GpuCustody::run(Chore chore, const Device& device) {
   leftovers_.scrub_began();
   errand_->work = driver_.scrub(device.uuid, [this](const Result<Bytes>& scrubbed) {
     if (scrubbed && *scrubbed == Bytes{}) {
-      ended(fail(ErrorCode::Unavailable, "none of its memory could be allocated"));
+      ended(fail(ErrorCode::Conflict, "none of its memory could be allocated"));
     } else {
       ended(scrubbed ? Result<>() : Failure(scrubbed.error()));
     }
@@ -194,21 +195,28 @@ void GpuCustody::ended(const Result<>& result) {
     add_time(waiter.phases, cancelled ? "handover" : name, now() - std::exchange(waiter.since, now()));
   }
   const bool awaited = first_needs(errand.chore, errand.device);
-  if (errand.chore == Chore::Scrub && result) {
+  if (!result && result.error().code == ErrorCode::Internal) {
+    last_diagnostic_ = errand.chore == Chore::Diagnostic ? now() : last_diagnostic_;
+    health_.raise(uuid_, fmt::format("it failed its {}: {}", name, result.error().message), kRemedy);
+  } else if (errand.chore == Chore::Scrub && result) {
     leftovers_.scrub_succeeded(errand.device.slice);
     last_scrub_ = now() - errand.began;
   } else if (errand.chore == Chore::Scrub && !cancelled) {
     scrub_failed(result.error(), awaited);
   } else if (!cancelled) {
     diagnosed(result);
-  } else if (!result && result.error().code == ErrorCode::Timeout) {
-    health_.raise(uuid_, fmt::format("a {} could not be cancelled: {}", name, result.error().message),
-                  kRemedy);
   }
   advance();
 }
 
 void GpuCustody::diagnosed(const Result<>& result) {
+  const bool timed_out = !result && result.error().code == ErrorCode::Timeout;
+  // A machine that was paused, or a driver that was busy with another GPU, makes a sound one late too.
+  diagnostic_was_late_ = timed_out && !diagnostic_was_late_;
+  if (diagnostic_was_late_) {
+    log::warning("GPU {} will be diagnosed again: {}", uuid_, result.error().message);
+    return;
+  }
   diagnostic_due_ = now() + limits_.diagnostic_period;
   if (result) {
     last_diagnostic_ = now();
@@ -217,9 +225,9 @@ void GpuCustody::diagnosed(const Result<>& result) {
     return;
   }
   const std::string& cause = result.error().message;
-  if (is_the_gpus_fault(result.error())) {
+  if (timed_out) {
     last_diagnostic_ = now();
-    health_.raise(uuid_, fmt::format("it failed its diagnostic: {}", cause), kRemedy);
+    health_.raise(uuid_, fmt::format("it failed its diagnostic twice: {}", cause), kRemedy);
   } else if (!expected_.empty() && waiters_.empty()) {
     return;  // the driver ended it to make room for a slice
   } else if (health_.awaits_diagnostic(uuid_)) {
@@ -236,19 +244,19 @@ void GpuCustody::scrub_failed(const Error& error, bool awaited) {
     log::warning("GPU {} could not be scrubbed ahead of need: {}", uuid_, error.message);
     return;
   }
-  if (error.code != ErrorCode::Timeout && ++waiters_.front().failed_scrubs < limits_.scrub_tries) {
+  if (++waiters_.front().failed_scrubs < limits_.scrub_tries) {
     return;
   }
   const std::string cause =
       fmt::format("what another tenant left in its memory could not be overwritten: {}", error.message);
-  // A quarantine would evict neighbours that are doing well, and may only have left the scrub no room.
-  if (holders_.empty() || is_the_gpus_fault(error)) {
+  // A GPU that is only busy is sound, and a quarantine would evict neighbours that are doing well.
+  if (error.code == ErrorCode::Timeout || (error.code != ErrorCode::Conflict && holders_.empty())) {
     health_.raise(uuid_, cause, kRemedy);
   } else {
-    turn_first_away(
-        {ErrorCode::Conflict, fmt::format("it could not have GPU {}, since {}. Try again when the "
-                                          "GPU is less full",
-                                          uuid_, cause)});
+    turn_first_away({ErrorCode::Conflict,
+                     fmt::format("it could not have GPU {}, since {}. See what else uses it with `stoker gpu "
+                                 "get`, and try again",
+                                 uuid_, cause)});
   }
 }
 

@@ -47,7 +47,7 @@ class GpuCustody {
   void advance();  // as after its health has changed
   void diagnose_soon();
   void set_mig_mode(MigMode mode) { mig_mode_ = mode; }
-  void set_has_strangers(bool has) { has_strangers_ = has; }
+  void set_has_strangers(bool has);
 
   MigMode mig_mode() const { return mig_mode_; }
   std::optional<Time> last_diagnostic() const { return last_diagnostic_; }
@@ -99,6 +99,7 @@ class GpuCustody {
   Timer idle_;
   bool begun_ = false;
   bool has_strangers_ = false;
+  bool diagnostic_was_late_ = false;
   Time diagnostic_due_;
   Time scrub_ahead_from_;
   std::string diagnostic_trouble_;

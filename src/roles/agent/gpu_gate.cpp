@@ -19,17 +19,11 @@ GpuGate::GpuGate(EventLoop& loop, GpuDriver& driver, GpuHealth& health, const Gp
   }
 }
 
-void GpuGate::begin() {
-  for (auto& [uuid, custody] : custodies_) {
-    custody.begin();
-  }
-}
-
 void GpuGate::obey(const GpuOrders& orders) {
   slices_.allow_mode_changes(orders.change_mig_mode);
   health_.obey(orders.quarantined);
   for (auto& [uuid, custody] : custodies_) {
-    custody.advance();
+    custody.begin();
   }
 }
 

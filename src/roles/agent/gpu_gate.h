@@ -22,8 +22,8 @@ class GpuGate {
   GpuGate(EventLoop& loop, GpuDriver& driver, GpuHealth& health, const GpuInventory& inventory,
           const Path& folder, std::function<void(const NodeGpu&)> on_changed, CustodyLimits limits = {});
 
-  // Once it has been told of every replica that an earlier agent started.
-  void begin();
+  // No GPU is taken for idle before the first orders. They follow the adoption of an earlier agent's
+  // replicas, and come with the server's repeat of any resume that a keeper is in the middle of.
   void obey(const GpuOrders& orders);
 
   // Whether a GPU's MIG mode may change first, and with it the GPU's device.

@@ -91,7 +91,7 @@ TEST_F(GpuGateTest, ScrubsAheadOfNeedAndThenDiagnoses) {
   start(9, kAda, {whole(1)});
   events.clear();
   visit(kAda, {whole(0)});
-  gate->begin();
+  gate->obey({});
   wait_for_errand();
   EXPECT_EQ(driver->finish(), "scrub " + gpu(0));
   wait_for_errand();
@@ -104,7 +104,7 @@ TEST_F(GpuGateTest, TheSameTenantCancelsAScrubWhichThenDoesNotCount) {
   start(9, kAda, {whole(1)});
   events.clear();
   visit(kAda, {whole(0)});
-  gate->begin();
+  gate->obey({});
   wait_for_errand();
   start(1, kAda, {whole(0)});
   EXPECT_THAT(events, IsEmpty());
@@ -115,7 +115,7 @@ TEST_F(GpuGateTest, TheSameTenantCancelsAScrubWhichThenDoesNotCount) {
 
 TEST_F(GpuGateTest, AStartCancelsADiagnosticWithoutBlame) {
   gate->hold({9}, kAda, {.gpus = {whole(1)}});
-  gate->begin();
+  gate->obey({});
   wait_for_errand();
   start(1, kAda, {whole(0)});
   EXPECT_EQ(driver->finish(), "cancelled diagnose " + gpu(0));
@@ -160,6 +160,64 @@ TEST_F(GpuGateTest, AScrubWithNoRoomBesideANeighbourFailsOnlyTheStart) {
   driver->finish(fail(ErrorCode::Unavailable, "out of memory"));
   driver->finish(fail(ErrorCode::Unavailable, "out of memory"));
   EXPECT_THAT(events, ElementsAre("1 on", StartsWith("2 failed")));
+}
+
+TEST_F(GpuGateTest, AGpuThatAnotherProgramKeepsBusyIsNotBlamed) {
+  visit(kAda, {whole(0)});
+  start(1, kBob, {whole(0)});
+  driver->finish(fail(ErrorCode::Conflict, "out of memory"));
+  driver->finish(fail(ErrorCode::Conflict, "out of memory"));
+  start(2, kBob, {whole(0)});
+  driver->finish();
+  EXPECT_THAT(events, ElementsAre(StartsWith("1 failed"), "2 on after scrub"));
+}
+
+TEST_F(GpuGateTest, AScrubThatIsLateOnceIsTriedAgain) {
+  visit(kAda, {whole(0)});
+  start(1, kBob, {whole(0)});
+  driver->finish(fail(ErrorCode::Timeout, "no answer"));
+  driver->finish();
+  EXPECT_THAT(events, ElementsAre("1 on after scrub"));
+}
+
+TEST_F(GpuGateTest, OnlyTheSecondLateDiagnosticIsAFault) {
+  gate->hold({9}, kAda, {.gpus = {whole(1)}});
+  gate->obey({});
+  wait_for_errand();
+  driver->finish(fail(ErrorCode::Timeout, "no answer"));
+  EXPECT_THAT(events, IsEmpty());
+  wait_for_errand();
+  driver->finish(fail(ErrorCode::Timeout, "no answer"));
+  EXPECT_THAT(events, ElementsAre(StartsWith("fault: it failed its diagnostic twice")));
+}
+
+TEST_F(GpuGateTest, NobodyComesOnBesideAScrubThatCannotBeEnded) {
+  gate->hold({9}, kAda, {.gpus = {whole(1)}});
+  visit(kAda, {whole(0)});
+  gate->obey({});
+  wait_for_errand();
+  EXPECT_EQ(driver->finish(fail(ErrorCode::Internal, "its process is stuck")), "scrub " + gpu(0));
+  start(1, kAda, {whole(0)});
+  EXPECT_THAT(events, ElementsAre(StartsWith("fault"), StartsWith("1 lost")));
+}
+
+TEST_F(GpuGateTest, ScrubsAheadOfNeedOnceAStrangerHasGone) {
+  gate->hold({9}, kAda, {.gpus = {whole(1)}});
+  visit(kAda, {whole(0)});
+  gate->custody_of(gpu(0))->set_has_strangers(true);
+  gate->obey({});
+  wait_for_errand();
+  EXPECT_EQ(driver->finish(), "diagnose " + gpu(0));
+  bool rested = false;
+  Timer later(loop);
+  later.after({}, [&] { rested = true; });
+  run_until([&] { return rested; });
+  EXPECT_THAT(driver->jobs, IsEmpty());
+
+  gate->custody_of(gpu(0))->set_has_strangers(false);
+
+  wait_for_errand();
+  EXPECT_EQ(driver->finish(), "scrub " + gpu(0));
 }
 
 TEST_F(GpuGateTest, AFaultLastsUntilTheServerHasItAndAReleaseUntilADiagnosticPasses) {

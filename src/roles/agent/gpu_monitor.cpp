@@ -75,6 +75,8 @@ void GpuMonitor::sampled(const Result<std::vector<GpuSample>>& answer) {
       uses.insert(uses.end(), attribution.uses.begin(), attribution.uses.end());
       reading.foreign_memory = foreign_memory(*sample, attribution.others);
       custody.set_has_strangers(reading.foreign_memory.value_or(Bytes{}) > Bytes{});
+    } else if (sample != samples.end()) {
+      custody.set_has_strangers(!sample->processes.empty() && replicas_on(gpu, std::nullopt).empty());
     }
     if (const auto xid = last_xids_.find(gpu); xid != last_xids_.end()) {
       reading.last_xid = xid->second;

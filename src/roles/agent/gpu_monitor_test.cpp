@@ -78,6 +78,22 @@ TEST_F(GpuMonitorTest, OnlyADriverThatStaysHungIsAFault) {
   EXPECT_THAT(events, ElementsAre(HasSubstr("has not answered"), HasSubstr("has not answered")));
 }
 
+TEST_F(GpuMonitorTest, NoScrubAheadOfNeedStarvesAProcessWhosePidSaysNothing) {
+  for (NodeGpu& found : inventory.gpus) {
+    found.gpu.simulated = false;
+  }
+  monitor.emplace(loop, *driver, *health, *gate, inventory, GpuMonitor::Handlers{[](const GpuReadings&) {}});
+  gate->hold({1}, kAda, {.gpus = {whole(0)}});
+  gate->hold({2}, kAda, {.gpus = {whole(1)}});
+  gate->leave({1});
+
+  answer(std::vector{GpuSample{.reading = {gpu(0)}, .processes = {{0, gibibytes(1)}}}});
+  gate->obey({});
+
+  run_until([this] { return !driver->jobs.empty(); });
+  EXPECT_EQ(driver->finish(), "diagnose " + gpu(0));
+}
+
 TEST_F(GpuMonitorTest, SumsAReplicasProcessesAndLeavesTheRest) {
   const GpuSample sample{
       .reading = {gpu(0)},

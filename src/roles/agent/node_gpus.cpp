@@ -24,7 +24,6 @@ void NodeGpus::begin() {
     std::ranges::transform(machine_->node.gpus, std::back_inserter(present), &Gpu::uuid);
     health_.take_roll(machine_->options.gpus.value_or(""), present);
   }
-  gate_.begin();
   monitor_.sample_now();
 }
 

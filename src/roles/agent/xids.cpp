@@ -8,7 +8,9 @@
 namespace stoker {
 namespace {
 
-constexpr std::string_view kReset = "Reset the GPU with `nvidia-smi --gpu-reset`";
+// The agent's own helpers keep the GPU open, and the driver resets none that is.
+constexpr std::string_view kReset =
+    "Stop the node's agent with SIGTERM, reset the GPU with `nvidia-smi --gpu-reset`, start the agent";
 constexpr std::string_view kRestart = "Restart the machine";
 
 struct Row {
@@ -81,7 +83,8 @@ constexpr auto kRows = std::to_array<Row>({
     {140, 140, Hardware, "a memory error could not be recovered from", kReset},
     {143, 143, Hardware, "the GPU could not be initialised", kReset},
     {151, 151, Hardware, "its keys could not be rotated", kRestart},
-    {155, 156, Hardware, "an NVLink has gone down", kReset},
+    {155, 155, Hardware, "an NVLink was taken down", kReset},
+    {156, 156, Hardware, "a failing part of the GPU will be retired at the next reset", kReset},
     {158, 158, Hardware, "the GPU has timed out for good", kReset},
 });
 
