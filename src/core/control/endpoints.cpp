@@ -77,7 +77,7 @@ Result<bool> has_parked(const EndpointControl& control, const Cooling& cooling) 
     return false;
   }
   if (control.replicas.empty()) {
-    const std::string failure = control.park.objection(cooling.since);
+    const std::string failure = control.park.failure_since(cooling.since);
     const std::string& cause = failure.empty() ? control.last_without_room : failure;
     return fail(ErrorCode::Conflict, "{} is at zero, but was not parked: {}", control.endpoint.name,
                 cause.empty() ? "its log says why" : cause);

@@ -50,6 +50,8 @@ TEST_F(Gpus, AReplicaIsReplacedAtOnceAndIsNotParked) {
   EXPECT_EQ(processes.at(started.back()).allocation.gpus.at(0).index, 1);
   wait(kEvictionDrain);
   EXPECT_THAT(stopped, ElementsAre(id));
+  end(id, ExitKind::Stopped);
+  EXPECT_THAT(store.last_exit.message, HasSubstr("was quarantined: Xid 79"));
 }
 
 TEST_F(Gpus, AQuarantineOutlastsRestartsAndTheGpusAbsenceUntilItIsReleased) {

@@ -33,6 +33,7 @@ void ParkRecord::started(const StartReport& start) {
 }
 
 void ParkRecord::failed(std::string cause, Time now) {
+  failed_at_ = now;
   retry_at_ = now + kFirstPause * (1 << std::min(failures_++, kMostDoublings));
   failed_to_move(std::move(cause));
 }
@@ -49,7 +50,8 @@ Duration ParkRecord::best_other_start() const {
 
 std::string ParkRecord::objection(Time now) const {
   if (failures_ > 0 && now < retry_at_) {
-    return fmt::format("parking failed, and is not tried again before {}: {}", to_text(retry_at_), failure_);
+    return fmt::format("parking is paused for another {}, since it failed: {}",
+                       to_text(Duration(std::chrono::ceil<std::chrono::seconds>(retry_at_ - now))), failure_);
   }
   const auto next = best_starts_.upper_bound(Tier::Parked);
   if (resumes_ >= kResumesToJudgeBy && next != best_starts_.end() &&

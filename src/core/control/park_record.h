@@ -17,6 +17,8 @@ class ParkRecord {
   // Empty if there is none.
   std::string objection(Time now) const;
 
+  std::string failure_since(Time time) const { return failed_at_ >= time ? failure_ : ""; }
+
   // Why the latest replica to be parked did not come back, for the one start that takes its place.
   std::string take_failure();
 
@@ -31,6 +33,7 @@ class ParkRecord {
   int failures_ = 0;
   std::string failure_;
   bool failure_is_news_ = false;
+  Time failed_at_;
   Time retry_at_;
 };
 

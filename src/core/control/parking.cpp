@@ -162,14 +162,19 @@ std::optional<Time> review_parking(Step step, EndpointControl& control) {
   return next;
 }
 
-int count_parking(const State& state, const EndpointControl& control, RevisionId revision) {
-  return static_cast<int>(std::ranges::count_if(control.replicas, [&](const auto& entry) {
-    const Replica& replica = entry.second;
-    const TargetLoad* load = control.load_of(replica.id);
-    const bool is_next = control.to_park.contains(replica.id) && (load == nullptr || load->in_flight == 0);
-    return replica.revision == revision && state.connected(replica.node) &&
-           (replica.state == ReplicaState::Parking || is_next);
-  }));
+int wanted_while_parking(const State& state, const EndpointControl& control, RevisionId revision,
+                         int wanted) {
+  int parking = 0;
+  int parked = 0;
+  for (const auto& [id, replica] : control.replicas) {
+    if (replica.revision == revision && state.connected(replica.node)) {
+      const TargetLoad* load = control.load_of(id);
+      const bool is_next = control.to_park.contains(id) && (load == nullptr || load->in_flight == 0);
+      parking += replica.state == ReplicaState::Parking || is_next ? 1 : 0;
+      parked += replica.state == ReplicaState::Parked ? 1 : 0;
+    }
+  }
+  return parking == 0 ? wanted : std::clamp(wanted - parking, 0, parked);
 }
 
 void became_parked(Step step, EndpointControl& control, Replica& replica, Bytes memory) {
@@ -194,7 +199,7 @@ void became_parked(Step step, EndpointControl& control, Replica& replica, Bytes 
   keep_parked_in_budget(step, replica.node);
 }
 
-void offer_parked(State& state, const Replica& replica) {
+std::vector<std::string> gpus_to_resume_on(const State& state, const Replica& replica) {
   const Node& node = state.cluster.at(replica.node).node();
   const bool can_move =
       node.checkpoints == Checkpoints::SameModel && !state.contents.at(replica.node).moves_fail;
@@ -207,7 +212,12 @@ void offer_parked(State& state, const Replica& replica) {
       }
     }
   }
-  state.scheduler.park(as_work(replica.id), replica.allocation, std::move(gpus), replica.parking->since);
+  return gpus;
+}
+
+void offer_parked(State& state, const Replica& replica) {
+  state.scheduler.park(as_work(replica.id), replica.allocation, gpus_to_resume_on(state, replica),
+                       replica.parking->since);
 }
 
 void resume_replica(Step step, ReplicaId wanted, ReplicaId parked, const sched::Placement& placement) {

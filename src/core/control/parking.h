@@ -21,8 +21,12 @@ void put_aside(Step step, EndpointControl& control, Replica& replica);
 // Returns when to look again.
 std::optional<Time> review_parking(Step step, EndpointControl& control);
 
-// Replicas that will soon be parked, so that a call had better wait for them.
-int count_parking(const State& state, const EndpointControl& control, RevisionId revision);
+// How many of the `wanted` more replicas to ask for now. While one is on its way to being parked, only those
+// that can resume: a new one would take the room that it leaves, and be far slower.
+int wanted_while_parking(const State& state, const EndpointControl& control, RevisionId revision, int wanted);
+
+// Its own first. None if it needs none, or its node has lost that one.
+std::vector<std::string> gpus_to_resume_on(const State& state, const Replica& replica);
 
 void became_parked(Step step, EndpointControl& control, Replica& replica, Bytes memory);
 

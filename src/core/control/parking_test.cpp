@@ -102,6 +102,24 @@ TEST_F(Parking, ACallThatComesWhileItParksWaitsForItAndStartsNoOther) {
   EXPECT_THAT(started, ElementsAre(id));
 }
 
+TEST_F(Parking, ABurstThatComesWhileItParksDoesNotTakeItsGpuForANewReplica) {
+  join(1, 1);
+  const ReplicaId id = serve_idle(model("a"));
+  begin_to_park("a", id);
+  load("a", 4);
+  finish_turn(id, gibibytes(10));
+  EXPECT_EQ(replica(id).state, ReplicaState::Starting);
+}
+
+TEST_F(Parking, TheNextTierIsNotParkedWhileItsGpuIsQuarantined) {
+  join(1, 2);
+  serve_and_park(model("a"));
+  happen([](Step step) { quarantine_gpu(step, {NodeId{1}, "GPU-1-0"}, "broken"); });
+  EXPECT_EQ(next_tier(state, endpoint("a")), Tier::Fresh);
+  load("a", 1);
+  EXPECT_EQ(started.size(), 2);
+}
+
 TEST_F(Parking, ItResumesOnItsOwnGpuThoughAnotherHasBeenIdleForLonger) {
   join(1, 1);
   join(2, 1);

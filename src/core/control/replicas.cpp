@@ -55,8 +55,11 @@ void ended(Step step, EndpointControl& control, Replica replica, const Exit& exi
   step.state.replica_owners.erase(replica.id);
   release(step.state, {replica.id, replica.tenant, replica.node, replica.allocation});
   replica.exit = exit;
+  if (const auto cause = control.stop_causes.extract(replica.id); cause && exit.kind == ExitKind::Stopped) {
+    replica.exit->message = fmt::format("it was stopped: {}", cause.mapped());
+  }
   move_to(step, replica, ReplicaState::Ended);
-  step.effects.exit_causes.emplace_back(replica.id, exit.message);
+  step.effects.exit_causes.emplace_back(replica.id, replica.exit->message);
   note(step, replica,
        exit.kind == ExitKind::Stopped ? "stopped" : fmt::format("ended: {}", cut(exit.message, '\n').first));
 
@@ -137,9 +140,12 @@ void evict_replica(Step step, ReplicaId id, sched::Cause cause) {
   note(step, replica, fmt::format("makes way: {}", to_text(cause)));
   if (cause == sched::Cause::Idle && replica.state == ReplicaState::Ready) {
     put_aside(step, control, replica);
-    return;
+  } else {
+    wind_down(step, replica);
   }
-  wind_down(step, replica);
+  if (!control.to_park.contains(id)) {
+    control.stop_causes.emplace(id, to_text(cause));
+  }
   // These two are no reason to cut off a call.
   if (cause != sched::Cause::Idle && cause != sched::Cause::Replaced) {
     control.drain_deadlines.emplace(id, step.now + kEvictionDrain);
@@ -151,6 +157,7 @@ void displace_replica(Step step, ReplicaId id, std::string_view cause) {
   Replica& replica = control.replicas.at(id);
   note(step, replica, fmt::format("must go: {}", cause));
   wind_down(step, replica);
+  control.stop_causes.emplace(id, cause);
   control.drain_deadlines.emplace(id, step.now + kEvictionDrain);
   step.state.changed.insert(replica.endpoint);
 }

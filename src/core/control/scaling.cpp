@@ -47,7 +47,7 @@ int scale_serving(Step step, EndpointControl& control, const Revision& serving) 
     review_by(control, control.health.retry_at());
     return 0;
   }
-  return std::max(decision.start - count_parking(step.state, control, serving.id), 0);
+  return wanted_while_parking(step.state, control, serving.id, decision.start);
 }
 
 int prove_starting(Step step, EndpointControl& control, const Revision& starting) {
@@ -60,7 +60,7 @@ int prove_starting(Step step, EndpointControl& control, const Revision& starting
   const Time deadline = (has_waited ? want->second.since : step.now) + patience;
   if (has_waited && step.now >= deadline) {
     abandon(step, control, starting.id,
-            fmt::format("no room for a replica within {}: {}. Free some, and deploy again", to_text(patience),
+            fmt::format("no room for a replica within {}: {}. Deploy again once there is", to_text(patience),
                         reason_of(step.state, want->second, step.now)));
     return 0;
   }

@@ -61,7 +61,8 @@ struct EndpointControl {
   std::set<ReplicaId> moving;  // that are resuming on another GPU
   std::map<RevisionId, Want> wants;
   std::map<ReplicaId, Claim> claims;
-  std::map<ReplicaId, Time> drain_deadlines;  // of those that were evicted
+  std::map<ReplicaId, Time> drain_deadlines;     // of those that were evicted
+  std::map<ReplicaId, std::string> stop_causes;  // likewise
   std::vector<scale::IdleReplica> spare;
   std::optional<Time> review_at;
   std::optional<Route> route;  // as the gateway last heard it

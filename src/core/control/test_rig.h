@@ -51,6 +51,7 @@ struct MemoryStore {
   void write(const Replica& replica) {
     replicas[replica.id] = replica;
     if (replica.exit) {
+      last_exit = *replica.exit;
       replicas.erase(replica.id);
     }
   }
@@ -104,6 +105,7 @@ struct MemoryStore {
   std::map<EndpointId, Endpoint> endpoints;
   std::map<RevisionId, Revision> revisions;
   std::map<ReplicaId, Replica> replicas;
+  Exit last_exit;  // of a replica
   std::map<JobId, Job> jobs;
   std::map<JobId, std::vector<Run>> runs;
   std::map<TenantId, RecentUse> recent_use;

@@ -7,11 +7,21 @@
 namespace stoker::control {
 namespace {
 
-bool has_replica(const State& state, const EndpointControl& control,
-                 std::initializer_list<ReplicaState> states) {
-  return std::ranges::any_of(control.replicas, [&](const auto& entry) {
-    return std::ranges::count(states, entry.second.state) > 0 && state.connected(entry.second.node);
-  });
+// What it would be to the next call. Fresh if it would be of no use.
+Tier tier_of(const State& state, const EndpointControl& control, const Replica& replica) {
+  if (!state.connected(replica.node)) {
+    return Tier::Fresh;
+  }
+  if (replica.state == ReplicaState::Ready) {
+    return Tier::Warm;
+  }
+  if (replica.state != ReplicaState::Parking && replica.state != ReplicaState::Parked) {
+    return control.to_park.contains(replica.id) ? Tier::Parked : Tier::Fresh;
+  }
+  const auto is_sound = [&](const std::string& gpu) { return !state.quarantines.contains(gpu); };
+  const bool can_resume =
+      replica.parking->awake.gpus.empty() || std::ranges::any_of(gpus_to_resume_on(state, replica), is_sound);
+  return can_resume ? Tier::Parked : Tier::Fresh;
 }
 
 std::vector<const Template*> templates_of(const State& state, RevisionId revision) {
@@ -71,16 +81,13 @@ std::vector<TierStanding> tiers_of(const State& state, const EndpointControl& co
 }
 
 Tier next_tier(const State& state, const EndpointControl& control) {
-  if (has_replica(state, control, {ReplicaState::Ready})) {
-    return Tier::Warm;
-  }
-  if (has_replica(state, control, {ReplicaState::Parking, ReplicaState::Parked}) ||
-      !control.to_park.empty()) {
-    return Tier::Parked;
-  }
   const auto is_ready = [](const Template* status) { return status->state == TemplateState::Ready; };
-  return std::ranges::any_of(templates_of(state, control.current_revision().id), is_ready) ? Tier::Fork
-                                                                                           : Tier::Fresh;
+  Tier next = std::ranges::any_of(templates_of(state, control.current_revision().id), is_ready) ? Tier::Fork
+                                                                                                : Tier::Fresh;
+  for (const auto& [id, replica] : control.replicas) {
+    next = std::min(next, tier_of(state, control, replica));
+  }
+  return next;
 }
 
 }  // namespace stoker::control

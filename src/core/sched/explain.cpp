@@ -31,6 +31,9 @@ Result<> check_worker(const Cluster& cluster, const Work& work, const Shape& sha
                                                      : "Change `gpu`, `cpu` or `memory` to fit";
   if (std::ranges::none_of(cluster.sites(), [&](const Site& site) { return admits(site, work.where); })) {
     next_step = "Change `pool`, `node_labels`, `topology` or `rdma`, or have such a node join";
+  } else if (std::ranges::any_of(verdicts.lines(),
+                                 [](const std::string& line) { return line.contains("MIG is"); })) {
+    next_step = "Change `gpu`, or ask an administrator to change the mode";
   } else if (shape.gpus > 0 && cluster.hardware().gpu_kinds().empty()) {
     next_step =
         "Remove `gpu`, or run `stoker doctor` to see why no GPU was found, or try it with "

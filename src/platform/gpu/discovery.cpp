@@ -154,7 +154,7 @@ std::vector<DeviceNode> find_rdma_devices(const DriverPlaces& places) {
 }
 
 Result<std::set<int>> parse_gpu_indexes(std::string_view text) {
-  const Failure malformed = fail(
+  Failure malformed = fail(
       ErrorCode::InvalidInput,
       "\"{}\" is not a list of GPU indexes; write them as nvidia-smi numbers them, like 0-3 or 0,2", text);
   std::set<int> indexes;

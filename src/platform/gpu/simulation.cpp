@@ -58,7 +58,7 @@ std::string simulated_uuid(std::string_view node_name, int index, std::string_vi
 }  // namespace
 
 Result<GpuInventory> simulate_gpus(std::string_view text, std::string_view node_name) {
-  const Failure malformed =
+  Failure malformed =
       fail(ErrorCode::InvalidInput,
            "\"{}\" is not a list of GPUs to simulate; write counts and models, like 2xA100-80GB or 1xL4,2xT4",
            text);

@@ -77,7 +77,7 @@ Result<std::optional<api::Membership>> load_membership(const Path& file) {
   if (!path_exists(file)) {
     return std::nullopt;
   }
-  const api::Membership saved = from_json<api::Membership>(TRY(read_file(file))).value_or(api::Membership{});
+  api::Membership saved = from_json<api::Membership>(TRY(read_file(file))).value_or(api::Membership{});
   if (saved.name.empty() || saved.credential.empty()) {
     return fail(ErrorCode::InvalidInput, "{} is damaged; delete it, and start the agent with --token", file);
   }

@@ -100,8 +100,7 @@ class Exporter {
   // A scenario has one set of names, but tenants have their own, and a job's may be used again.
   std::string unique_name(TenantId tenant, const std::string& name) {
     const int uses = ++name_uses_[name];
-    const std::string unique =
-        uses == 1 ? name : fmt::format("{}-{}", name.substr(0, kMaxNameLength - 8), uses);
+    std::string unique = uses == 1 ? name : fmt::format("{}-{}", name.substr(0, kMaxNameLength - 8), uses);
     if (uses > 1 && name_uses_.contains(unique)) {
       return unique_name(tenant, name);
     }
