@@ -105,7 +105,6 @@ void describe_gpus(EventLoop& loop, HelperReaper& reaper, const std::set<int>& i
 Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, const DriverPlaces& places) {
   EventLoop loop;
   HelperReaper reaper(loop, places.limits.exit);
-  // It lives to the end, which keeps the GPUs awake for the other helpers.
   Helper surveyor(loop, reaper, places, Helper::kNoGpu, "");
   const helper::Surveyed driver = TRY(wait_for<helper::Surveyed>(
       loop, [&](auto done) { surveyor.ask(helper::Survey{}, places.limits.call, std::move(done)); }));
@@ -124,7 +123,8 @@ Result<GpuInventory> discover_gpus(const std::optional<std::set<int>>& only, con
     return inventory;
   }
   Result<helper::Described> wired = wait_for<helper::Described>(loop, [&](auto done) {
-    surveyor.ask(helper::Wire{inventory.gpus}, places.limits.call, std::move(done));
+    // It may have to wake every GPU again.
+    surveyor.ask(helper::Wire{inventory.gpus}, places.limits.start, std::move(done));
   });
   if (wired) {
     inventory.gpus = std::move(wired->gpus);

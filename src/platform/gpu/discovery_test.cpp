@@ -183,6 +183,13 @@ TEST_F(DiscoveryTest, ADriverThatHangsAtItsStartFailsInTime) {
   EXPECT_THAT(failure_of(discover()), HasSubstr("did not answer within 200ms"));
 }
 
+TEST_F(DiscoveryTest, AGpuGetsAsLongToWakeAsTheDriverToStart) {
+  places.limits.start = kHangLimit;
+  ask("hang('nvmlDeviceGetHandleByIndex')");
+
+  EXPECT_THAT(discover().value().warnings, testing::Contains(HasSubstr("did not answer within 3s")));
+}
+
 TEST_F(DiscoveryTest, LoadsTheUnifiedMemoryModuleOrSaysHowTo) {
   fs::remove(places.devices / "nvidia-uvm");
   EXPECT_THAT(failure_of(discover()), HasSubstr("nvidia-modprobe -u -c=0"));

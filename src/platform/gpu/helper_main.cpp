@@ -120,7 +120,7 @@ class Session {
   Result<> start() {
     if (!nvml_) {
       nvml_ = TRY(start_nvml(brief_));
-      if (nvml_) {
+      if (nvml_ && brief_.index < 0) {
         send(Started{});
       }
     }
@@ -135,9 +135,11 @@ class Session {
     return *nvml_;
   }
 
+  // Part of a GPU's helper's start: without persistence mode, asking for a GPU's handle is what wakes it.
   Result<nvml::Device*> device() {
     if (device_ == nullptr) {
       device_ = TRY(TRY(library()).find(brief_.index, brief_.uuid));
+      send(Started{});
     }
     return device_;
   }
