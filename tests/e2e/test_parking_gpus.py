@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from test_parking import exit_of, park
-from workloads import KEEP_WARM, PROGRAMS, deploy_server, python_app, tier_of
+from test_parking import COUNTER, exit_of, park
+from workloads import KEEP_WARM, PROGRAMS, deploy_python, deploy_server, python_app, tier_of
 
 from harness import cgroups
 from harness.fake_gpus import CUDA_MODULE
@@ -242,6 +242,17 @@ def test_it_does_not_move_while_it_keeps_its_old_gpu_open(gpu_launcher):
 
     assert ask(stoker, "model") == ("fresh", {""})
     assert "keeps its old GPU open" in exit_of(stoker, "model", replica)["message"]
+
+
+def test_one_that_gave_up_its_gpu_does_not_run_again_to_be_stopped(gpu_launcher):
+    stoker = gpu_launcher.start(gpus=1)[1].admin
+    deploy_python(stoker, COUNTER.replace("stoker.cls()", "stoker.cls(gpu=1)"))
+    replica = park(stoker, "counter")
+
+    stoker.cool("counter", "fork")
+
+    ending = exit_of(stoker, "counter", replica)
+    assert (ending["kind"], ending["code"]) == ("stopped", 128 + signal.SIGKILL)
 
 
 def test_a_driver_without_checkpoints_stops_replicas_and_says_why(gpu_launcher):

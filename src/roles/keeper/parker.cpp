@@ -54,12 +54,13 @@ void Parker::fail_with(const Error& error) {
   handlers_.on_failed(error.message);
 }
 
+// What it still has open would reach a GPU that may now be another tenant's.
 bool Parker::abandon() {
-  const bool cuda_works = !helper_ && saved_.empty();
+  const bool may_run = !helper_ && saved_.empty() && !gave_up_gpu_;
   helper_.reset();
   deadline_.cancel();
   next_look_.cancel();
-  return cuda_works;
+  return may_run;
 }
 
 void Parker::end_phase(const char* name) {
@@ -180,6 +181,7 @@ Result<> Parker::await_frozen() {
 Result<> Parker::give_up_gpu() {
   Allowance parked = with_room(before_, room_);
   parked.devices.clear();
+  gave_up_gpu_ = true;
   TRY(process_.try_to_allow(std::move(parked)));
   return report_parked();
 }
@@ -207,6 +209,7 @@ Result<> Parker::thaw() {
     TRY(check_can_move());
   }
   TRY(process_.try_to_allow(gpu_.empty() ? awake_ : with_room(awake_, room_)));
+  gave_up_gpu_ = false;
   // A thread of each process does its restore.
   TRY(process_.cgroup().thaw());
   end_phase("thaw");

@@ -69,6 +69,7 @@ class Parker {
 
   Bytes size_;  // of what it has on the GPU
   bool persistent_ = false;
+  bool gave_up_gpu_ = false;
   std::vector<pid_t> saved_;
   std::int64_t kills_before_ = 0;
 };
