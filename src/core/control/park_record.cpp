@@ -1,6 +1,7 @@
 #include "core/control/park_record.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/text.h"
@@ -17,12 +18,15 @@ constexpr int kResumesToJudgeBy = 3;
 constexpr Duration kMargin = 100ms;
 constexpr Duration kLeastTimeSaved = 10ms;
 
+// These are for the GPU to be ready, and say nothing of a tier.
+constexpr std::array<std::string_view, 4> kWaitsOfEveryTier{"mig", "handover", "diagnostic", "scrub"};
+
 }  // namespace
 
 void ParkRecord::started(const StartReport& start) {
   Duration took{};
   for (const Phase& phase : start.phases) {
-    took += phase.duration;
+    took += std::ranges::count(kWaitsOfEveryTier, phase.name) > 0 ? Duration::zero() : phase.duration;
   }
   Duration& best = best_starts_.try_emplace(start.tier, took).first->second;
   best = std::min(best, took);

@@ -210,6 +210,16 @@ TEST_F(Parking, AnOldDriverStopsReplicasWithGpusAndParksTheRest) {
   EXPECT_THAT(parked_tier("with").reason, HasSubstr("its driver is too old"));
 }
 
+TEST(ParkRecord, AWaitForTheGpuDoesNotCountAgainstResuming) {
+  ParkRecord record;
+  record.started({Tier::Fresh, {{"listen", 2s}}});
+  for (int round = 0; round < 3; ++round) {
+    record.started({Tier::Parked, {{"scrub", 5s}, {"restore", 1s}}});
+  }
+  EXPECT_EQ(record.objection({}), "");
+  EXPECT_EQ(record.time_saved(), 1s);
+}
+
 TEST_F(Parking, ItIsGivenUpWhereItIsMeasuredToBeSlower) {
   join(1, 1);
   const ReplicaId id = serve_idle(model("a"));

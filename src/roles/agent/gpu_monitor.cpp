@@ -87,7 +87,8 @@ void GpuMonitor::sampled(const Result<std::vector<GpuSample>>& answer) {
   readings.replicas = use_by_replica(uses);
   handlers_.report(readings);
   for (const GrantUse& use : watchdog_.review(uses)) {
-    handlers_.kill({use.replica, ExitKind::OutOfMemory, explain_overuse(use)});
+    handlers_.kill(
+        {use.replica, use.granted ? ExitKind::OutOfMemory : ExitKind::Crashed, explain_overuse(use)});
   }
 }
 

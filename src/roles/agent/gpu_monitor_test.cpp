@@ -51,6 +51,21 @@ TEST(XidTest, NoFaultThatAProgramCanCauseIsTheHardwares) {
   }
 }
 
+TEST(ShareWatchdogTest, AReplicaOnAGpuThatItWasNotGivenIsAnOffender) {
+  const std::vector<GpuUser> users{{{1}, {{.uuid = "GPU-own", .whole = true}}, {kOwnPid}},
+                                   {{2}, {{.uuid = "GPU-other", .whole = true}}, {kOwnPid + 1}}};
+  const GpuSample sample{{"GPU-other"}, {{kOwnPid, mebibytes(1)}, {kOwnPid + 1, gibibytes(1)}}};
+  const std::vector<GrantUse> uses = attribute(sample, users).uses;
+  ShareWatchdog watchdog([](const GrantUse&) { return gibibytes(1); });
+  for (int strike = 1; strike < ShareWatchdog::kStrikes; ++strike) {
+    EXPECT_THAT(watchdog.review(uses), IsEmpty());
+  }
+  const std::vector<GrantUse> offenders = watchdog.review(uses);
+  ASSERT_EQ(offenders.size(), 1);
+  EXPECT_EQ(offenders[0].replica, ReplicaId{1});
+  EXPECT_THAT(explain_overuse(offenders[0]), HasSubstr("GPU-other, which it was not given"));
+}
+
 TEST_F(GpuMonitorTest, AFloodOfOneXidIsNotedOnceAndOnlyOnItsSlice) {
   monitor->watch({1}, {.gpus = {slice("1g.10gb", 0, 1)}}, {});
   monitor->watch({2}, {.gpus = {slice("1g.10gb", 1, 1)}}, {});

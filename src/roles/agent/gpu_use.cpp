@@ -10,10 +10,10 @@ GpuAttribution attribute(const GpuSample& sample, const std::vector<GpuUser>& us
   GpuAttribution attribution{.others = sample.processes};
   for (const GpuUser& user : users) {
     const auto grant = std::ranges::find(user.grants, sample.reading.uuid, &GpuGrant::uuid);
-    if (grant == user.grants.end()) {
-      continue;
-    }
-    GrantUse use{user.replica, *grant};
+    const bool granted = grant != user.grants.end();
+    GrantUse use{.replica = user.replica,
+                 .grant = granted ? *grant : GpuGrant{.uuid = sample.reading.uuid},
+                 .granted = granted};
     const auto is_its = [&](const GpuProcess& process) { return user.pids.contains(process.pid); };
     for (const GpuProcess& process : attribution.others) {
       if (!is_its(process)) {
@@ -26,7 +26,9 @@ GpuAttribution attribute(const GpuSample& sample, const std::vector<GpuUser>& us
       }
     }
     std::erase_if(attribution.others, is_its);
-    attribution.uses.push_back(std::move(use));
+    if (granted || use.memory > Bytes{}) {
+      attribution.uses.push_back(std::move(use));
+    }
   }
   return attribution;
 }
@@ -61,7 +63,8 @@ std::vector<GrantUse> ShareWatchdog::review(const std::vector<GrantUse>& uses) {
   std::vector<GrantUse> offenders;
   for (const GrantUse& use : uses) {
     const bool is_share = !use.grant.whole && !use.grant.slice;
-    if (!is_share || use.memory <= tolerated_(use) || strikes.contains(use.replica)) {
+    const bool offends = !use.granted || (is_share && use.memory > tolerated_(use));
+    if (!offends || strikes.contains(use.replica)) {
       continue;
     }
     const int count = strikes_[use.replica] + 1;
@@ -75,12 +78,14 @@ std::vector<GrantUse> ShareWatchdog::review(const std::vector<GrantUse>& uses) {
 }
 
 std::string explain_overuse(const GrantUse& use) {
+  if (!use.granted) {
+    return fmt::format("it used {} of {}, which it was not given. A replica must not pass its GPU to another",
+                       to_rough_text(use.memory), use.grant.uuid);
+  }
   return fmt::format(
       "it used {} of GPU {}'s memory, and its share is {}. That memory did not pass through the cap on "
-      "CUDA's "
-      "allocations, as when a program loads the driver by its path, or uses graphics or video. Raise "
-      "`memory` "
-      "under `gpu`, or ask for a whole GPU",
+      "CUDA's allocations, as when a program loads the driver by its path, or uses graphics or video. "
+      "Raise `memory` under `gpu`, or ask for a whole GPU",
       to_rough_text(use.memory), use.grant.index, to_rough_text(use.grant.memory));
 }
 

@@ -25,10 +25,11 @@ struct GrantUse {
   Bytes memory;
   std::optional<int> compute_pct;
   int processes = 0;
+  bool granted = true;  // or else `grant` only names a GPU that it has no right to
 };
 
 struct GpuAttribution {
-  std::vector<GrantUse> uses;  // one for each grant on this GPU
+  std::vector<GrantUse> uses;  // one for each grant on this GPU, and each replica that has memory without one
   std::vector<GpuProcess> others;
 };
 
@@ -37,7 +38,7 @@ GpuAttribution attribute(const GpuSample& sample, const std::vector<GpuUser>& us
 // Memory is summed over a replica's GPUs, and compute is averaged.
 std::vector<ReplicaGpuUse> use_by_replica(const std::vector<GrantUse>& uses);
 
-// Finds the replicas that stay above their shares.
+// Finds the replicas that stay above their shares, or on a GPU that is not theirs.
 class ShareWatchdog {
  public:
   // A pool can pass the cap for a moment, and so can a killed process whose memory is not yet free.

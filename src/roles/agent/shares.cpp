@@ -8,10 +8,9 @@
 
 #include "base/embedded_file.h"
 #include "platform/os/log.h"
+#include "roles/agent/embedded_shim.h"
 
 namespace stoker {
-
-std::span<const EmbeddedFile> embedded_shim();  // the one library that shim/ builds
 
 namespace shares {
 namespace {
