@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shim/books.h"
+#include "shim/pacer.h"
 
 namespace stoker::shim {
 namespace {
@@ -31,6 +32,11 @@ Status load_measured(Holding& holding, Code* code, Load load, Unload unload) {
   if (taken <= kBelievable && make_room(holding.charge, taken)) {
     return Status::Success;
   }
+  // Unloading waits for the context's work, which a capture does not survive.
+  if (any_capture()) {
+    holding.charge.settle(std::min(taken, kBelievable));
+    return Status::Success;
+  }
   const RelaxedCapture relaxed;
   unload(*code);
   const std::uint64_t size = std::min(taken, excess(free_memory(), loaded));
@@ -57,8 +63,14 @@ Status load_module(Load real, Code* module, Rest... rest) {
   return load_code(real, REAL(cuModuleUnload), true, module, rest...);
 }
 
+// The CUDA runtime loads hundreds. Unless it is told to load them eagerly, none takes memory before it is
+// used, and a change in free memory could only be somebody else's.
 template <typename Load, typename... Rest>
 Status load_library(Load real, Code* library, Rest... rest) {
+  int mode = 0;
+  if (Share::find() == nullptr || (ok(REAL(cuModuleGetLoadingMode)(&mode)) && mode == kLazyLoading)) {
+    return real(library, rest...);
+  }
   return load_code(real, REAL(cuLibraryUnload), false, library, rest...);
 }
 

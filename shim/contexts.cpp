@@ -18,6 +18,7 @@ constexpr std::uint64_t kGreenContextEstimate = 4 * kMebibyte;
 struct Primaries {
   Mutex mutex;
   std::array<std::atomic<Context>, kMaxDevices> charged{};
+  std::array<int, kMaxDevices> holders{};  // at least: the runtime may have private ways to hold one
 };
 
 std::uint64_t resident_threads(Device device) {
@@ -67,20 +68,36 @@ Status destroy_context(Destroy real, Context context) {
   return status;
 }
 
-// For the calls that end the primary context if nobody else holds it.
+enum class Ending : std::uint8_t { Release, Reset };
+
 template <typename End>
-Status end_primary(Device device, bool surely, End real) {
+Status end_primary(Device device, Ending ending, End real) {
   if (!is_tracked(device)) {
     return real();
   }
   auto& primaries = per_process<Primaries>();
   const Lock lock(primaries.mutex);
-  before_destroying_context();
+  int& holders = primaries.holders[device];
+  holders = ending == Ending::Reset ? 0 : std::max(holders - 1, 0);
+  // A library may hold it just for one call, and the work that it launched must still be followed.
+  if (holders == 0) {
+    before_destroying_context();
+  }
   const Status status = real();
-  if (ok(status) && (surely || !primary_is_active(device))) {
+  if (ok(status) && (ending == Ending::Reset || !primary_is_active(device))) {
     discard_all_in(primaries.charged[device].exchange(nullptr));
   }
   return status;
+}
+
+void forget_ended_primaries() {
+  auto& primaries = per_process<Primaries>();
+  const Lock lock(primaries.mutex);
+  for (Device device = 0; device < kMaxDevices; ++device) {
+    if (primaries.charged[device] != nullptr && !primary_is_active(device)) {
+      discard_all_in(primaries.charged[device].exchange(nullptr));
+    }
+  }
 }
 
 }  // namespace
@@ -140,30 +157,29 @@ Status cuDevicePrimaryCtxRetain(Context* context, Device device) {
   }
   auto& primaries = per_process<Primaries>();
   const Lock lock(primaries.mutex);
-  if (primaries.charged[device] != nullptr) {
-    return retain();
-  }
-  const Status status = create_context(context, device, retain);
-  if (ok(status)) {
+  const Status status =
+      primaries.charged[device] != nullptr ? retain() : create_context(context, device, retain);
+  if (ok(status) && context != nullptr) {
+    ++primaries.holders[device];
     primaries.charged[device] = *context;
   }
   return status;
 }
 
 Status cuDevicePrimaryCtxRelease(Device device) {
-  return end_primary(device, false, [&] { return REAL(cuDevicePrimaryCtxRelease)(device); });
+  return end_primary(device, Ending::Release, [&] { return REAL(cuDevicePrimaryCtxRelease)(device); });
 }
 
 Status cuDevicePrimaryCtxRelease_v2(Device device) {
-  return end_primary(device, false, [&] { return REAL(cuDevicePrimaryCtxRelease_v2)(device); });
+  return end_primary(device, Ending::Release, [&] { return REAL(cuDevicePrimaryCtxRelease_v2)(device); });
 }
 
 Status cuDevicePrimaryCtxReset(Device device) {
-  return end_primary(device, true, [&] { return REAL(cuDevicePrimaryCtxReset)(device); });
+  return end_primary(device, Ending::Reset, [&] { return REAL(cuDevicePrimaryCtxReset)(device); });
 }
 
 Status cuDevicePrimaryCtxReset_v2(Device device) {
-  return end_primary(device, true, [&] { return REAL(cuDevicePrimaryCtxReset_v2)(device); });
+  return end_primary(device, Ending::Reset, [&] { return REAL(cuDevicePrimaryCtxReset_v2)(device); });
 }
 
 // It is a part of the primary context, which it starts if need be.
@@ -189,11 +205,7 @@ Status cuGreenCtxDestroy(GreenContext green) {
   before_destroying_context();
   const Status status =
       release(Kind::GreenContext, key_of(green), [&] { return REAL(cuGreenCtxDestroy)(green); });
-  for (Device device = 0; device < kMaxDevices; ++device) {
-    if (per_process<Primaries>().charged[device] != nullptr) {
-      end_primary(device, false, [] { return Status::Success; });
-    }
-  }
+  forget_ended_primaries();
   return status;
 }
 

@@ -48,6 +48,7 @@ constexpr int kNotInstantiated = 1;             // = CUDA_GRAPH_INSTANTIATE_ERRO
 constexpr int kMapOperation = 1;                // = CU_MEM_OPERATION_TYPE_MAP
 constexpr int kRelaxedCapture = 2;              // = CU_STREAM_CAPTURE_MODE_RELAXED
 constexpr int kNotCapturing = 0;                // = CU_STREAM_CAPTURE_STATUS_NONE
+constexpr int kLazyLoading = 2;                 // = CU_MODULE_LAZY_LOADING
 constexpr unsigned kUntimedEvent = 2;           // = CU_EVENT_DISABLE_TIMING
 constexpr unsigned kLayeredArray = 0x01;        // = CUDA_ARRAY3D_LAYERED
 constexpr unsigned kCubeArray = 0x04;           // = CUDA_ARRAY3D_CUBEMAP
@@ -265,6 +266,7 @@ struct DeviceLaunch {  // = CUDA_LAUNCH_PARAMS
   X(cuCtxPushCurrent_v2, 0, Context) \
   X(cuCtxPopCurrent_v2, 0, Context*) \
   X(cuMemPoolGetAttribute, 0, Pool, int, void*) \
+  X(cuModuleGetLoadingMode, 0, int*) \
   X(cuStreamGetCtx, 0, Stream, Context*) \
   X(cuStreamQuery, 0, Stream) \
   X(cuStreamIsCapturing, 0, Stream, int*) \

@@ -22,26 +22,30 @@ constexpr std::array kNames{STOKER_ALL_CALLS(STOKER_TEXT)};
 #undef STOKER_TEXT
 
 std::atomic<SymbolFinder> libc_dlsym;
-std::atomic<void*> cuda_library;
-std::atomic<void*> nvml_library;
+std::atomic<bool> knows_cuda;
+std::atomic<bool> knows_nvml;
 std::array<std::atomic<void*>, kNames.size()> addresses;
 
-// The handle is never closed, so that what was found in it stays there.
-void* loaded_library(std::atomic<void*>& handle, const char* name) {
-  if (handle == nullptr) {
-    handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-  }
-  return handle;
+bool is_cudas(const char* name) {
+  return name[0] == 'c';
 }
 
-[[gnu::noinline]] void* look_up(const char* name) {
-  void* library = name[0] == 'c' ? loaded_library(cuda_library, "libcuda.so.1")
-                                 : loaded_library(nvml_library, "libnvidia-ml.so.1");
-  void* address = library == nullptr ? nullptr : real_dlsym()(library, name);
-  if (address == nullptr) {
-    dlerror();  // or the program would take our failure for its own
+// All of a library's at once. The loader's lock would otherwise be wanted later, under one of ours, for which
+// another library's constructor may be waiting. The handle is never closed, so what was found stays there.
+[[gnu::noinline]] void look_up_all(bool of_cuda) {
+  std::atomic<bool>& known = of_cuda ? knows_cuda : knows_nvml;
+  if (known) {
+    return;
   }
-  return address;
+  if (void* library = dlopen(of_cuda ? "libcuda.so.1" : "libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+    for (std::size_t i = 0; i < kNames.size(); ++i) {
+      if (is_cudas(kNames[i]) == of_cuda) {
+        addresses[i] = real_dlsym()(library, kNames[i]);
+      }
+    }
+    known = true;
+  }
+  dlerror();  // or the program would take our failure for its own
 }
 
 }  // namespace
@@ -58,8 +62,8 @@ void* real_address(Call call) {
   const auto index = static_cast<std::size_t>(call);
   void* address = addresses[index].load(std::memory_order_acquire);
   if (address == nullptr) [[unlikely]] {
-    address = look_up(kNames[index]);
-    addresses[index] = address;
+    look_up_all(is_cudas(kNames[index]));
+    address = addresses[index];
   }
   return address;
 }

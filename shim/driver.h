@@ -5,7 +5,7 @@
 #include "shim/cuda_api.h"
 #include "shim/nvml_api.h"
 
-// Reaches the driver's own functions. Each is looked up when it is first needed, in the libraries that the
+// Reaches the driver's own functions. They are looked up when one is first needed, in the libraries that the
 // program has loaded, so the shim loads with any driver and with none.
 namespace stoker::shim {
 

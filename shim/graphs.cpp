@@ -171,8 +171,9 @@ Status with_memory(GraphExec graph, Stream stream, Use use) {
   if (need == nullptr || is_capturing(stream)) {
     return use();
   }
-  if (const Status status = back(*need, graph, stream); !ok(status)) {
-    return status;
+  // The upload is the shim's own idea, so any other objection to it is for the program's call to raise.
+  if (back(*need, graph, stream) == Status::OutOfMemory) {
+    return Status::OutOfMemory;
   }
   const Status status = use();
   settle_for(*need);

@@ -8,7 +8,8 @@ namespace {
 
 constexpr Duration kBatchTime = 8ms;
 constexpr int kLargestBatch = 128;
-constexpr Duration kNap = 500us;
+constexpr Duration kShortestNap = 10us;
+constexpr Duration kUsualNap = 500us;
 constexpr Duration kLongestWait = 1s;  // the batch may be waiting for a later launch
 constexpr Duration kDisuse = 200ms;
 
@@ -44,14 +45,17 @@ void Lane::wait_for_room(Lock& lock) {
   }
   const Time start = now();
   const RelaxedCapture relaxed;
+  // The GPU runs dry if the nap outlasts the next batch, which may be one short graph.
+  const Duration nap = std::clamp(batch_took_ / 4, kShortestNap, kUsualNap);
   while (batches_queued_ == 2 && is_pending(batch_ends_[0]) && now() - start < kLongestWait) {
-    lock.pause_for(std::clamp((now() - start) / 4, kNap, kBatchTime / 2));
+    lock.pause_for(std::clamp((now() - start) / 4, nap, kBatchTime / 2));
   }
   if (batches_queued_ < 2) {
     return;  // another thread got there first
   }
   batches_queued_ = 1;
   const Duration took = std::max(std::exchange(busy_for_, {}), now() - start);
+  batch_took_ = took;
   if (took > 2 * kBatchTime) {
     batch_size_ = std::max(static_cast<int>(batch_size_ * kBatchTime / took), 1);
   } else if (took < kBatchTime * 3 / 4) {

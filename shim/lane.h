@@ -20,6 +20,7 @@ class Lane {
 
   int gpu() const { return gpu_; }
   Stream stream() const { return stream_; }
+  bool has_work() const { return pending_; }  // as far as is known
 
   // `current` matters only for the default streams.
   bool is_for(Stream stream, Context current) const;
@@ -50,6 +51,7 @@ class Lane {
   int batches_queued_ = 0;
   int batch_size_ = 1;
   int launches_ = 0;
+  Duration batch_took_{};
   Duration busy_for_{};  // since the batch size was last set
 
   Event tail_ = nullptr;  // for when the stream itself cannot be asked

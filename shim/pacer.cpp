@@ -15,6 +15,9 @@ constexpr Duration kCloseLook = 250us;  // while a neighbour may be waiting for 
 
 // A longer gap between two looks means that the process was stopped, frozen or checkpointed.
 constexpr Duration kLongestGap = 250ms;
+
+// A look that takes longer than this has waited for the driver.
+constexpr Duration kSlowLook = 2ms;
 constexpr Duration kLongestFarewell = 1s;
 
 struct Pacer {
@@ -22,7 +25,7 @@ struct Pacer {
   Status add_lane(Stream stream, Lane*& lane);
   Status start_watching();
   void watch();
-  Duration look(Time time, Duration elapsed);
+  Duration look(Time& last);
 
   Mutex mutex;
   Lane* lanes = nullptr;  // the latest used first
@@ -120,10 +123,8 @@ void Pacer::watch() {
     if (exiting) {
       break;
     }
-    const Time time = now();
-    per_process<Share>().refresh_if_stale(time);
-    nap = look(time, std::min(time - last, kLongestGap));
-    last = time;
+    per_process<Share>().refresh_if_stale(last);
+    nap = look(last);
   }
   for (int gpu = 0; gpu < kMaxGpus; ++gpu) {
     throttles[gpu].rest();
@@ -131,11 +132,15 @@ void Pacer::watch() {
   watching = false;
 }
 
-// Returns how long to wait before the next.
-Duration Pacer::look(Time time, Duration elapsed) {
+// Accounts for the time since `last`, and moves that on. Returns how long to wait before the next look.
+Duration Pacer::look(Time& last) {
+  const Time time = now();
+  const Duration elapsed = std::min(time - last, kLongestGap);
+  std::array<bool, kMaxGpus> had_work{};
   std::array<bool, kMaxGpus> busy{};
   for (Lane** link = &lanes; *link != nullptr;) {
     Lane* lane = *link;
+    had_work[lane->gpu()] |= lane->has_work();
     busy[lane->gpu()] |= lane->look(time, elapsed, captures > 0, watchers_context);
     if (lane->is_disused(time)) {
       *link = lane->next;
@@ -145,10 +150,19 @@ Duration Pacer::look(Time time, Duration elapsed) {
       link = &lane->next;
     }
   }
+  // A call that waits for the GPU, such as a copy to pageable memory, may shut other threads out of the
+  // driver. Then every answer is that the work is done, and the wait for it is the time that the work took.
+  const Duration waited = now() - time;
+  const bool was_shut_out = waited > kSlowLook;
+  last = was_shut_out ? time + waited : time;
   Duration nap = kLook;
   for (int gpu = 0; gpu < kMaxGpus; ++gpu) {
     if (in_use[gpu]) {
-      throttles[gpu].observe(time, elapsed, busy[gpu]);
+      if (was_shut_out) {
+        throttles[gpu].observe(time, elapsed, had_work[gpu]);
+        throttles[gpu].observe(last, std::min(waited, kLongestGap), had_work[gpu]);
+      }
+      throttles[gpu].observe(last, was_shut_out ? Duration{} : elapsed, busy[gpu]);
       throttles[gpu].advance(now());
       nap = throttles[gpu].is_handing_over() ? kCloseLook : nap;
     }
@@ -202,6 +216,12 @@ void withdraw_capture() {
   auto& pacer = per_process<Pacer>();
   const Lock lock(pacer.mutex);
   pacer.captures = std::max(pacer.captures - 1, 0);
+}
+
+bool any_capture() {
+  auto& pacer = per_process<Pacer>();
+  const Lock lock(pacer.mutex);
+  return pacer.captures > 0;
 }
 
 void before_destroying(Stream stream) {

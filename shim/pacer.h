@@ -34,6 +34,7 @@ Status paced(Stream stream, Work work, Launch launch) {
 // A capture is announced before it begins, and withdrawn after it has ended.
 void announce_capture();
 void withdraw_capture();
+bool any_capture();
 
 void before_destroying(Stream stream);
 

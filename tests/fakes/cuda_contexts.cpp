@@ -162,6 +162,7 @@ CUresult cuModuleLoadFatBinary(CUmodule* loaded, const void*) { return ASK().int
 CUresult cuModuleLoadDataEx(CUmodule* loaded, const void*, unsigned, CUjit_option*, void**) {
   return ASK().into(loaded);
 }
+CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode* mode) { return ASK().into(mode); }
 CUresult cuModuleUnload(CUmodule loaded) { return ASK(loaded); }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule loaded, const char* name) {
   return ASK(loaded, name).into(function);

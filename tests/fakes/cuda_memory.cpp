@@ -150,6 +150,14 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
   return ASK(address).into(handle);
 }
 
+CUresult cuMemExportToShareableHandle(void* shared, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType, unsigned long long) {
+  return ASK(handle).into(static_cast<int*>(shared));
+}
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shared,
+                                        CUmemAllocationHandleType) {
+  return ASK(shared).into(handle);
+}
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   return ASK(address).into(fake::Text(handle->reserved, sizeof handle->reserved));
 }

@@ -64,8 +64,8 @@ TWINS(cuStreamBeginCapture, _ptsz, (CUstream stream), ASK(stream))
 TWINS(cuStreamBeginCapture_v2, _ptsz, (CUstream stream, CUstreamCaptureMode mode), ASK(stream, mode))
 TWINS(cuStreamBeginCaptureToGraph, _ptsz,
       (CUstream stream, CUgraph graph, const CUgraphNode*, const CUgraphEdgeData*, size_t,
-       CUstreamCaptureMode),
-      ASK(stream, graph))
+       CUstreamCaptureMode mode),
+      ASK(stream, graph, mode))
 TWINS(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph* graph), ASK(stream).into(graph))
 TWINS(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus* status), ASK(stream).into(status))
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { return ASK(*mode).into(mode); }

@@ -58,8 +58,10 @@ def two_shares(rig: Rig, figures: Figures) -> None:
         rates = [worker.receive() for worker in workers]
         split = [100 * rate / sum(rates) for rate in rates]
         figures[f"{load}_split_percent"] = [round(part, 1) for part in split]
-        figures[f"{load}_percent_of_a_whole_gpu"] = [round(100 * rate / whole, 1) for rate in rates]
-        worst = max(worst, abs(split[0] - SHARES[0]))
+        # The split alone would not show that both get too little.
+        parts = [100 * rate / whole for rate in rates]
+        figures[f"{load}_percent_of_a_whole_gpu"] = [round(part, 1) for part in parts]
+        worst = max(worst, *(abs(got - due) for got, due in zip(split + parts, SHARES * 2, strict=True)))
     if worst > SHARE_TOLERANCE_POINTS:
         raise Missed(f"a share is {worst:.1f} points off, and the target is {SHARE_TOLERANCE_POINTS}")
 
@@ -71,7 +73,7 @@ def shim_overhead(rig: Rig, figures: Figures) -> None:
     workers = {name: rig.worker(env) for name, env in shares.items()}
     for worker in workers.values():
         worker.ask("start")
-    for load in ("large", "small"):
+    for load in ("large", "small", "small_graph"):
         rounds = [
             {
                 name: each.ask("rate", load, rig.seconds / 50, rig.seconds / 10)

@@ -18,6 +18,8 @@ from cuda_driver import OUT_OF_MEMORY, Cuda, CudaError
 MIB = 1 << 20
 # PyTorch's three, and its setting for each.
 ALLOCATORS = {"plain": "", "expandable": "expandable_segments:True", "async": "backend:cudaMallocAsync"}
+# A server such as vLLM launches dozens of short graphs for each step.
+REPLAYS = {"graph": 1, "small_graph": 32}
 
 
 class Workload(ABC):
@@ -54,7 +56,7 @@ class Workload(ABC):
 
     @abstractmethod
     def _batch(self, load: str) -> Callable[[], object]:
-        """Some milliseconds of "large" kernels, "small" ones, or large ones in a "graph"."""
+        """Some milliseconds of "large" or "small" kernels, or of either in a "graph" or "small_graph"."""
 
     @abstractmethod
     def _synchronize(self) -> None: ...
@@ -151,7 +153,7 @@ class TorchWorkload(Workload):
 
     def _batch(self, load: str) -> Callable[[], object]:
         torch = self._torch
-        width = 8 if load == "small" else self.WIDTH
+        width = 8 if load.startswith("small") else self.WIDTH
         matrix = torch.randn(width, width, device=self._device)
         product = torch.empty_like(matrix)
 
@@ -159,13 +161,13 @@ class TorchWorkload(Workload):
             for _ in range(200 if load == "small" else 16):
                 torch.mm(matrix, matrix, out=product)
 
-        if load != "graph":
+        if not load.endswith("graph"):
             return multiply
         # cuBLAS cannot set itself up during a capture.
         multiply()
         graph, _ = self._captured(multiply)
         # A graph does not keep the tensors that it uses alive, so this does.
-        return lambda: (graph.replay(), multiply)
+        return lambda: ([graph.replay() for _ in range(REPLAYS[load])], multiply)
 
     def _synchronize(self) -> None:
         if self._device == "cuda":
@@ -245,13 +247,15 @@ class DriverWorkload(Workload):
 
     def _batch(self, load: str) -> Callable[[], object]:
         def launch() -> None:
-            for rounds in [100] * 50 if load == "small" else [2_000_000] * 4:
+            for rounds in [100] * 50 if load.startswith("small") else [2_000_000] * 4:
                 self._cuda.spin(rounds, self._stream)
 
-        if load != "graph":
+        if not load.endswith("graph"):
             return launch
         executable = self._captured(launch)
-        return lambda: self._cuda.call("cuGraphLaunch", executable, self._stream)
+        return lambda: [
+            self._cuda.call("cuGraphLaunch", executable, self._stream) for _ in range(REPLAYS[load])
+        ]
 
     def _synchronize(self) -> None:
         self._cuda.synchronize()

@@ -89,6 +89,6 @@ def build_client(folder, *compiler):
     folder.mkdir(exist_ok=True)
     driver, client = folder / "libcuda.so.1", folder / "client"
     flags = ["-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"]
-    output_of(*compiler, *flags, PROGRAMS / "hollow_driver.c", "-o", driver)
+    output_of(*compiler, *flags, PROGRAMS / "hollow_driver.c", "-o", driver, "-ldl")
     output_of(*compiler, "-O2", PROGRAMS / "client.c", driver, "-o", client)
     return client

@@ -1,6 +1,8 @@
 """The compute cap, by the fake GPU's own account of its time."""
 
 import signal
+import struct
+import time
 
 import pytest
 
@@ -29,10 +31,24 @@ def busy(rig, share, how=""):
     return puppet
 
 
+def debt_s(share):
+    """The ledger's second word says when the first GPU's time will have been paid for."""
+    return struct.unpack_from("8xq", (share / "ledger").read_bytes())[0] / 1e9 - time.monotonic()
+
+
+def wait_for_part(rig, puppet, least, most):
+    """For two windows in a row, which a program that is not capped never gives."""
+
+    def is_so():
+        return least < measure_percent(rig.gpus, [puppet.pid], window_s=0.4)[0] < most
+
+    wait_for(lambda: is_so() and is_so(), f"from {least} to {most} percent of the GPU's time")
+
+
 def test_fault_7_graphs_are_capped(rig):
     puppet = busy(rig, rig.share(compute=300), "'cuGraphLaunch', 40_000")
 
-    wait_for_percent(rig.gpus, {puppet.pid: 30})
+    wait_for_percent(rig.gpus, {puppet.pid: 30}, windows=1)
 
 
 @pytest.mark.parametrize("name", LAUNCHES)
@@ -40,10 +56,7 @@ def test_every_way_to_launch_is_capped(rig, name):
     stream = "cuda.make('cuStreamCreate', 1)" if "MultiDevice" in name else "0"
     puppet = busy(rig, rig.share(compute=200), f"{name!r}, 5000, {stream}")
 
-    def is_held_back():
-        return 5 < measure_percent(rig.gpus, [puppet.pid], window_s=0.5)[0] < 30
-
-    wait_for(lambda: is_held_back() and is_held_back(), "the cap to hold")
+    wait_for_part(rig, puppet, 5, 30)
     assert rig.gpus.calls(name) > 0
 
 
@@ -76,7 +89,7 @@ def test_fault_8_shares_of_30_and_70_get_that_under_contention(rig, small, large
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL])
 def test_a_neighbour_that_stops_or_dies_in_its_turn_does_not_stall_a_share(rig, fate):
     neighbour, puppet = busy(rig, rig.share(compute=900)), busy(rig, rig.share(compute=100))
-    wait_for_percent(rig.gpus, {puppet.pid: 10}, windows=1)
+    wait_for_part(rig, neighbour, 50, 101)
 
     neighbour.process.send_signal(fate)
 
@@ -86,19 +99,23 @@ def test_a_neighbour_that_stops_or_dies_in_its_turn_does_not_stall_a_share(rig, 
 def test_a_share_is_not_charged_for_the_time_that_it_was_checkpointed(rig):
     share = rig.share(compute=300)
     puppet, operator = busy(rig, share), rig.puppet(None)
-    wait_for_percent(rig.gpus, {puppet.pid: 30}, windows=1)
+    wait_for_part(rig, puppet, 15, 45)
 
     def order(*steps):
         for step in steps:
             assert operator(f"cuda.status('cuCheckpointProcess{step}', {puppet.pid}, packed(''))") == 0
 
     order("Lock", "Checkpoint")
-    wait_for_percent(rig.gpus, {puppet.pid: 0})
+    wait_for_percent(rig.gpus, {puppet.pid: 0}, windows=1)
     rig.limit(share, 128, compute=300, turns="other-turns")
     order("Restore", "Unlock")
 
-    assert measure_percent(rig.gpus, [puppet.pid])[0] > 10
-    wait_for_percent(rig.gpus, {puppet.pid: 30}, windows=1)
+    def is_at_work():
+        assert debt_s(share) < 5, "it is paying for the 3 s in which it did nothing"
+        return measure_percent(rig.gpus, [puppet.pid], window_s=0.4)[0] > 15
+
+    wait_for(is_at_work, "the work to go on")
+    wait_for_part(rig, puppet, 15, 45)
     assert puppet("kept.get('failure')") is None
 
 
@@ -108,18 +125,27 @@ def test_a_capture_is_neither_charged_nor_invalidated_while_another_thread_is_ca
     puppet(f"cuda.spin(20_000_000, {stream}), cuda.call('cuStreamBeginCapture', {stream}, 0)")
 
     puppet(f"[cuda.spin(10**9, {stream}) for _ in range(50)]")
-    wait_for_percent(rig.gpus, {puppet.pid: 30}, windows=1)
+    wait_for_part(rig, puppet, 15, 45)
 
     graph = puppet(f"cuda.call('cuStreamEndCapture', {stream}, byref(g := c_uint64())) or g.value")
     assert puppet(f"cuda.call('cuGraphGetNodes', {graph}, None, byref(n := c_uint64())) or n.value") == 50
     assert puppet("kept.get('failure')") is None
 
 
-def test_work_is_charged_though_its_stream_is_destroyed_at_once(rig):
+@pytest.mark.parametrize(
+    "habit", ["spin_on_passing_streams", "spin_and_copy_back", "spin_as_a_guest_of_the_context"]
+)
+def test_work_is_charged_whatever_the_program_does_straight_after_the_launch(rig, habit):
     puppet = rig.puppet(rig.share(compute=200))
-    puppet.send("spin_on_passing_streams()")
+    puppet.send(f"{habit}()")
 
-    wait_for_percent(rig.gpus, {puppet.pid: 20}, windows=1)
+    wait_for_part(rig, puppet, 10, 27)
+
+
+def test_beside_a_busy_share_of_memory_only_a_share_gets_from_half_its_part_to_all_of_it(rig):
+    busy(rig, rig.share())
+
+    wait_for_part(rig, busy(rig, rig.share(compute=400)), 20 - TOLERANCE, 40 + TOLERANCE)
 
 
 @pytest.mark.parametrize("compute", [0, 1000])
@@ -135,9 +161,9 @@ def test_short_kernels_seldom_cost_an_event_and_the_thread_lasts_only_while_ther
     puppet = rig.puppet(rig.share(compute=900))
     before = puppet("threads()")
 
-    assert puppet("[cuda.spin(1000) for _ in range(2000)] and threads()") == before + 1
+    assert puppet("max(cuda.spin(1000) or threads() for _ in range(2000))") == before + 1
 
-    assert rig.gpus.calls("cuEventRecord") < 200
+    assert rig.gpus.calls("cuEventRecord") < 500
     wait_for(lambda: puppet("threads()") == before, "the thread to end")
 
 

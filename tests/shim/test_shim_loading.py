@@ -1,15 +1,18 @@
 """The shim is found by every route to the driver, and harms no program that it is loaded into."""
 
+import contextlib
 import os
 import platform
 import re
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 from capped import CONTEXT_MIB, MIB, PROGRAMS, SHIM, Rig, build_client, environment, output_of
 
-from harness.paths import PYTHON
+from harness.paths import PYTHON, torch_python
+from harness.waiting import wait_for
 
 FIRST_GLIBC = {"x86_64": "GLIBC_2.2.5", "aarch64": "GLIBC_2.17"}[platform.machine()]
 
@@ -170,3 +173,35 @@ def test_a_resolvers_private_address_is_recognised_and_an_unknown_variant_is_lef
 
     assert (known, unknown) == ("2", "42")
     assert "a newer cuMemAlloc than Stoker knows" in warning
+
+
+def test_the_real_cuda_runtime_asks_the_shim_and_gets_its_hook_for_each_call_that_it_has(rig, client, capfd):
+    runtime = next(torch_python().parents[1].glob("lib/*/site-packages/nvidia/*/lib/libcudart.so.*"))
+    script = f"from ctypes import *; CDLL({str(runtime)!r}).cudaGetDeviceCount(byref(c_int()))"
+    env = environment(rig.share(), client.parent)
+    started = subprocess.run([PYTHON, "-c", script], env=env, capture_output=True, text=True, check=True)
+    asked = [line.split(",") for line in started.stdout.splitlines()]
+    hooked = set(re.findall(r" (cu[^\W_]+)\S*$", output_of("nm", "--dynamic", "--defined-only", SHIM), re.M))
+    questions = sorted(
+        {(name, int(version), int(flags)) for name, version, flags, _ in asked if name in hooked}
+    )
+
+    assert {caller for *_, caller in asked} == {str(SHIM)}
+    assert {"cuMemAlloc", "cuLaunchKernel", "cuGraphLaunch"} <= {name for name, *_ in questions}
+    with_shim = rig.puppet(rig.share())
+    assert with_shim(f"[each for each in {questions} if file_of(cuda.resolve(*each)) != {str(SHIM)!r}]") == []
+    assert capfd.readouterr().err == ""
+
+
+def test_a_first_call_does_not_wait_for_a_thread_that_is_loading_a_library(rig):
+    puppet, library = rig.puppet(rig.share()), rig.folder / "slow.so"
+    os.mkfifo(library)
+    puppet(f"load_in_background({str(library)!r})")
+
+    def open_once_the_loader_has():
+        with contextlib.suppress(OSError):
+            return os.fdopen(os.open(library, os.O_WRONLY | os.O_NONBLOCK), "wb")
+
+    # The loader has its lock from before it opens the file until it has read it.
+    with wait_for(open_once_the_loader_has, "the load to start"):
+        assert puppet("allocate('stream_ordered', 60) or used_mib()") == CONTEXT_MIB + 60

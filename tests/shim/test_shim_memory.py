@@ -1,12 +1,7 @@
 """The memory cap. The tests named fault_N, here and beside it, are those that docs/shares.md lists."""
 
-import json
-import textwrap
-
 import pytest
-from capped import CONTEXT_MIB, MIB, OUT_OF_MEMORY, environment, output_of
-
-from harness.paths import PYTHON
+from capped import CONTEXT_MIB, MIB, OUT_OF_MEMORY
 
 FAMILIES = [
     "plain",
@@ -143,20 +138,51 @@ def test_a_green_context_is_charged(rig):
     assert puppet(f"cuda.call('cuGreenCtxDestroy', {green}) or used_mib()") == CONTEXT_MIB
 
 
-def test_a_module_is_measured_and_a_neighbours_allocation_is_not_taken_for_it(rig, client):
-    script = """
-        from ctypes import *
-        cuda, module, free, total = CDLL("libcuda.so.1"), c_size_t(), c_size_t(), c_size_t()
-        def step(status):
-            cuda.cuMemGetInfo_v2(byref(free), byref(total))
-            return [status, (total.value - free.value) >> 20]
-        steps = [step(cuda.cuModuleLoadData(byref(module), image)) for image in (b"2 0", b"100 0", b"40 200")]
-        print([*steps, step(cuda.cuModuleUnload(module))])
-    """
+def test_virtual_memory_that_is_imported_is_neither_charged_nor_credited(rig):
+    share = rig.share(mib=128)
+    owner, guest = rig.puppet(share), rig.puppet(share)
+    made = "cuda.make('cuMemCreate', 80 * MIB, properties(), 0)"
+    shared = owner(f"cuda.make('cuMemExportToShareableHandle', {made}, 1, 0)")
+    base = guest("cuda.make('cuMemAddressReserve', 80 * MIB, 0, 0, 0)")
+    handle = guest(f"cuda.make('cuMemImportFromShareableHandle', {shared}, 1)")
 
-    steps = output_of(PYTHON, "-c", textwrap.dedent(script), env=environment(rig.share(64), client.parent))
+    for call in (
+        f"'cuMemMap', {base}, 80 * MIB, 0, {handle}, 0",
+        f"'cuMemRelease', cuda.make('cuMemRetainAllocationHandle', {base})",
+        f"'cuMemRelease', {handle}",
+        f"'cuMemUnmap', {base}, 80 * MIB",
+    ):
+        assert guest(f"cuda.status({call}), used_mib()") == [0, 2 * CONTEXT_MIB + 80]
+    assert rig.gpus.used(0) == (2 * CONTEXT_MIB + 80) * MIB
 
-    assert json.loads(steps) == [[0, 2], [2, 2], [0, 42], [0, 2]]
+
+def test_memory_that_is_mapped_into_an_array_is_charged_until_the_array_ends(rig):
+    puppet = rig.puppet(rig.share())
+    array = puppet("cuda.make('cuArray3DCreate', packed('3Q3I', 4096, 2048, 0, FLOAT, 1, 0x80))")
+    handle = puppet("cuda.make('cuMemCreate', 32 * MIB, properties(), 0)")
+
+    puppet(f"map_into_array({array}, {handle}), cuda.call('cuMemRelease', {handle})")
+    assert (puppet("used_mib()"), rig.gpus.used(0) / MIB) == (CONTEXT_MIB + 32,) * 2
+
+    puppet(f"cuda.call('cuArrayDestroy', {array})")
+    assert (puppet("used_mib()"), rig.gpus.used(0) / MIB) == (CONTEXT_MIB,) * 2
+
+
+def test_a_larger_stack_is_charged_for_every_thread_that_the_gpu_holds(rig):
+    puppet = rig.puppet(rig.share())
+    threads = puppet("cuda.make('cuDeviceGetAttribute', 16, 0) * cuda.make('cuDeviceGetAttribute', 39, 0)")
+    larger = CONTEXT_MIB + threads * 128 / MIB
+
+    steps = [puppet(f"cuda.status('cuCtxSetLimit', 0, {size}), used_mib()") for size in (1152, 65536, 1024)]
+
+    assert steps == [[0, larger], [2, larger], [0, CONTEXT_MIB]]
+
+
+def test_a_graph_is_launched_and_charged_though_the_driver_will_not_upload_it(rig):
+    puppet = rig.puppet(rig.share())
+    rig.gpus.fail("cuGraphUpload", 801)
+
+    assert puppet("allocate('captured', 60) or used_mib()") == pytest.approx(CONTEXT_MIB + 60, abs=0.1)
 
 
 def test_what_a_pool_keeps_is_charged_and_is_given_back_before_anything_is_refused(rig):

@@ -11,6 +11,7 @@ from .process import Context, Process, Thread
 from .status import Cuda, require
 
 MALLOC_HEAP_LIMIT = 2
+LAZY_LOADING = 2
 
 
 @dataclass
@@ -232,6 +233,10 @@ def cuModuleLoadData(thread: Thread) -> int:
 
 def cuLibraryLoadData(thread: Thread) -> int:
     return thread.process.add(Module())
+
+
+def cuModuleGetLoadingMode(thread: Thread) -> int:
+    return LAZY_LOADING
 
 
 def cuModuleUnload(thread: Thread, handle: int) -> None:

@@ -1,7 +1,8 @@
 """CUDA's ways to get, fill and free memory. A function here serves the exports of its name."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .memory import GRANULE, SMALL_GRANULE, Block, Cells, footprint, round_up
 from .process import Mapping, Node, Pool, Process, Thread
@@ -12,6 +13,7 @@ RELEASE_THRESHOLD, RESERVED_NOW, RESERVED_HIGH, USED_NOW, USED_HIGH = range(4, 9
 BYTES_OF_FORMAT = {0x01: 1, 0x02: 2, 0x03: 4, 0x08: 1, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
 ARRAY_WITHOUT_MEMORY = 0x40 | 0x80  # sparse, or mapped later
 CORRUPTED_EVERY = 4096
+EXPORT_NUMBERS = itertools.count(1000)
 
 
 @dataclass
@@ -32,6 +34,7 @@ def _ordinal(location_type: int, location: int) -> int | None:
 
 def _allocate(thread: Thread, size: int, ordinal: int | None, kind: str = "plain") -> int:
     require(size > 0, Cuda.INVALID_VALUE)
+    thread.refuse_during_captures()
     process = thread.process
     mapping = Mapping(size, process.acquire(ordinal, footprint(size)), kind, thread.context)
     address = process.reserve(size, narrow=thread.export in ("cuMemAlloc", "cuMemAllocPitch"))
@@ -187,7 +190,10 @@ def cuMemFreeAsync(thread: Thread, address: int, stream: int) -> None:
     if capture:
         capture.nodes.append(Node("free", address))
     elif address:
+        mapping = thread.process.mappings.get(address)
         _free(thread.process, address)
+        if mapping and mapping.pool:
+            mapping.pool.unobserved += mapping.block.size
 
 
 def cuMemGetAllocationGranularity(thread: Thread) -> int:
@@ -261,6 +267,21 @@ def cuMemRetainAllocationHandle(thread: Thread, address: int) -> int:
     raise Refusal(Cuda.INVALID_VALUE)
 
 
+def cuMemExportToShareableHandle(thread: Thread, handle: int) -> int:
+    """A number stands for the file descriptor, and means the same in every process."""
+    number = next(EXPORT_NUMBERS)
+    thread.process.exports[number] = _physical(thread.process, handle).block
+    return number
+
+
+def cuMemImportFromShareableHandle(thread: Thread, number: int) -> int:
+    for owner in thread.process.machine.processes.values():
+        if isinstance(owner, Process) and number in owner.exports:
+            # The second reference is the owner's, so the importer never frees it.
+            return thread.process.add(Physical(replace(owner.exports[number], references=2)))
+    raise Refusal(Cuda.INVALID_VALUE)
+
+
 def cuIpcGetMemHandle(thread: Thread, address: int) -> str:
     return f"{thread.process.pid} {thread.process.mapping_at(address)[0]}"
 
@@ -315,7 +336,8 @@ def cuMemcpyHtoD(thread: Thread, address: int, stream: int = 0) -> None:
 
 
 def cuMemcpyDtoH(thread: Thread, address: int, size: int, stream: int = 0) -> bytes:
-    thread.process.finish(thread.stream(stream).last)
+    thread.process.copy_awaits = thread.stream(stream).last
+    thread.process.finish(thread.process.copy_awaits)
     return _read(thread, address, size)
 
 

@@ -39,10 +39,13 @@ def cuStreamDestroy(thread: Thread, handle: int) -> None:
 
 
 def cuStreamSynchronize(thread: Thread, handle: int) -> None:
+    thread.refuse_during_captures()
     thread.process.synchronise(thread.idle_stream(handle).last)
 
 
 def cuStreamQuery(thread: Thread, handle: int) -> None:
+    thread.refuse_during_captures()
+    thread.process.finish(thread.process.copy_awaits)
     last = thread.idle_stream(handle).last
     require(last is None or last.is_done(), Cuda.NOT_READY)
 
@@ -64,16 +67,16 @@ def cuStreamWaitEvent(thread: Thread, handle: int, event: int) -> None:
     stream.last = stream.context.last if thread.process.get(event, Event).mark else stream.last
 
 
-def cuStreamBeginCapture(thread: Thread, handle: int, mode: int = 0) -> None:
+def cuStreamBeginCapture(thread: Thread, handle: int, mode: int = 0, graph: Graph | None = None) -> None:
     stream = thread.stream(handle)
     require(stream is not stream.context.streams.get(LEGACY_STREAM), Cuda.STREAM_CAPTURE_UNSUPPORTED)
     require(stream.capture is None, Cuda.ILLEGAL_STATE)
-    stream.capture = Graph()
+    stream.capture = graph or Graph()
+    thread.process.captures[stream.capture] = thread, mode
 
 
-def cuStreamBeginCaptureToGraph(thread: Thread, handle: int, graph: int) -> None:
-    cuStreamBeginCapture(thread, handle)
-    thread.stream(handle).capture = thread.process.get(graph, Graph)
+def cuStreamBeginCaptureToGraph(thread: Thread, handle: int, graph: int, mode: int = 0) -> None:
+    cuStreamBeginCapture(thread, handle, mode, thread.process.get(graph, Graph))
 
 
 def cuStreamIsCapturing(thread: Thread, handle: int) -> int:
@@ -86,6 +89,7 @@ def cuStreamEndCapture(thread: Thread, handle: int) -> int:
     graph, stream.capture = stream.capture, None
     if graph is None:
         raise Refusal(Cuda.ILLEGAL_STATE)
+    del thread.process.captures[graph]
     require(not graph.is_invalid, Cuda.STREAM_CAPTURE_INVALIDATED)
     return thread.process.handle_of(graph)
 
@@ -126,6 +130,8 @@ def cuEventRecord(thread: Thread, handle: int, stream_handle: int) -> None:
 
 
 def cuEventQuery(thread: Thread, handle: int) -> None:
+    thread.refuse_during_captures()
+    thread.process.finish(thread.process.copy_awaits)
     mark = _mark(thread, handle)
     require(mark is None or mark.is_done(), Cuda.NOT_READY)
 

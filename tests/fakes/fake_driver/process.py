@@ -15,6 +15,7 @@ T = TypeVar("T")
 SHORTEST_NAP_S = 0.0001
 QUEUE_DEPTH = 1024
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+GLOBAL_CAPTURE, RELAXED_CAPTURE = 0, 2
 
 
 @dataclass(eq=False)
@@ -59,6 +60,7 @@ class Pool:
     threshold: int = 0
     used: int = 0
     reserved: int = 0
+    unobserved: int = 0  # freed on a stream, with no synchronisation since
     spare: Block | None = None
 
     def _settle(self, reserved: int) -> None:
@@ -76,6 +78,7 @@ class Pool:
     def take(self, size: int) -> Block:
         self.grow_for(size)
         self.used += size
+        self.unobserved = max(self.unobserved - size, 0)
         self._settle(self.reserved)
         return self.process.acquire(self.ordinal, size)
 
@@ -85,7 +88,7 @@ class Pool:
         self._settle(self.reserved)
 
     def trim(self, keep: int) -> None:
-        self._settle(min(self.reserved, round_up(max(keep, self.used), GRANULE)))
+        self._settle(min(self.reserved, round_up(max(keep, self.used + self.unobserved), GRANULE)))
 
 
 @dataclass
@@ -112,6 +115,9 @@ class Process(Client):
     primaries: dict[int, Context] = field(default_factory=dict)
     pools: list[Pool] = field(default_factory=list)
     named_pools: dict[tuple[str, int | None], Pool] = field(default_factory=dict)
+    captures: dict[Graph, tuple["Thread", int]] = field(default_factory=dict)  # who began each, in what mode
+    exports: dict[int, Block] = field(default_factory=dict)
+    copy_awaits: Work | None = None  # other threads' queries wait for it too
     # The second serves the entry points that have 32-bit pointers.
     next_addresses: list[int] = field(default_factory=lambda: [0x7F0000000000, GRANULE])
 
@@ -187,6 +193,7 @@ class Process(Client):
     def synchronise(self, work: Work | None) -> None:
         self.finish(work)
         for pool in self.pools:
+            pool.unobserved = 0
             pool.trim(pool.threshold)
 
     def end(self) -> None:
@@ -221,6 +228,16 @@ class Thread:
             return self.process.get(handle, Stream)
         is_own = handle == PER_THREAD_STREAM or (handle == 0 and self.export.endswith(("_ptsz", "_ptds")))
         return self.context.streams.setdefault(self if is_own else LEGACY_STREAM, Stream(self.context))
+
+    def refuse_during_captures(self) -> None:
+        """For the calls that cuda.h calls potentially unsafe. They spoil the captures that forbid them."""
+        for graph, (thread, mode) in self.process.captures.items():
+            is_mine = thread is self and mode != RELAXED_CAPTURE
+            if self.capture_mode != RELAXED_CAPTURE and (
+                is_mine or mode == self.capture_mode == GLOBAL_CAPTURE
+            ):
+                graph.is_invalid = True
+                raise Refusal(Cuda.STREAM_CAPTURE_UNSUPPORTED)
 
     def idle_stream(self, handle: int) -> Stream:
         """For calls that a capture does not allow, and that spoil it."""

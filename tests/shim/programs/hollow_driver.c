@@ -1,13 +1,17 @@
 // A libcuda that does next to nothing, and so builds for any C library and costs no time. It has what the
-// fake driver lacks: modules with a size, a resolver that hands out other addresses than it exports, and a
-// newer call.
+// fake driver lacks: code with a size, resolvers that hand out other addresses than it exports, and a newer
+// call.
 
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MIB (1UL << 20)
 
 static size_t used;
+int unloads;
 
 int cuCtxGetCurrent(void** context) {
   *context = &used;
@@ -78,6 +82,57 @@ int cuModuleLoadData(size_t* module, const char* image) {
 
 int cuModuleUnload(size_t module) {
   used -= module;
+  ++unloads;
+  return 0;
+}
+
+int cuModuleGetLoadingMode(int* mode) {
+  *mode = getenv("CUDA_MODULE_LOADING") == NULL ? 2 : 1;
+  return 0;
+}
+
+int cuLibraryLoadData(size_t* library, const char* image) {
+  return cuModuleLoadData(library, image);
+}
+
+int cuLibraryLoadFromFile(size_t* library, const char* image) {
+  return cuModuleLoadData(library, image);
+}
+
+int cuLibraryUnload(size_t library) {
+  return cuModuleUnload(library);
+}
+
+// A function's handle is its size.
+int cuFuncLoad(size_t function) {
+  used += function;
+  return 0;
+}
+
+int cuStreamBeginCapture_v2(void* stream, int mode) {
+  return 0;
+}
+
+int cuDriverGetVersion(int* version) {
+  *version = 99000;
+  return 0;
+}
+
+static int find_no_device(void) {
+  return 100;
+}
+
+// Prints each question and who put it, so that a real CUDA runtime can be watched as it starts.
+int cuGetProcAddress_v2(const char* name, void** function, int version, unsigned long flags, int* outcome) {
+  Dl_info caller;
+  dladdr(__builtin_return_address(0), &caller);
+  printf("%s,%d,%lu,%s\n", name, version, flags, caller.dli_fname);
+  *function = strcmp(name, "cuGetProcAddress") == 0     ? (void*)cuGetProcAddress_v2
+              : strcmp(name, "cuDriverGetVersion") == 0 ? (void*)cuDriverGetVersion
+                                                        : (void*)find_no_device;
+  if (outcome != NULL) {
+    *outcome = 0;
+  }
   return 0;
 }
 

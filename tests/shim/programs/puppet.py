@@ -225,6 +225,35 @@ def spin_on_passing_streams():
         cuda.synchronize()
 
 
+def spin_and_copy_back():
+    address = cuda.alloc(512)
+    while True:
+        cuda.spin(30_000_000)
+        cuda.read(address, 4)
+
+
+def spin_as_a_guest_of_the_context():
+    while True:
+        cuda.make("cuDevicePrimaryCtxRetain", 0)
+        cuda.spin(30_000_000)
+        cuda.call("cuDevicePrimaryCtxRelease", 0)
+        cuda.synchronize()
+
+
+def map_into_array(array, handle):
+    cuda.call("cuMemMapArrayAsync", packed("iQ40x2iQ", 0, array, 1, 0, handle), 1, 0)
+
+
+def file_of(address):
+    found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
+    ctypes.CDLL(None).dladdr(c_void_p(address), found)
+    return (found[0] or b"").decode()
+
+
+def load_in_background(path):
+    threading.Thread(target=ctypes.CDLL(None).dlopen, args=[path.encode(), 1], daemon=True).start()
+
+
 def nvml(name, *arguments, gpu=0):
     library, device = ctypes.CDLL("libnvidia-ml.so.1"), c_void_p()
     library.nvmlInit_v2()
