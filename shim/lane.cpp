@@ -80,10 +80,10 @@ void Lane::launched(Work work, bool during_capture) {
 }
 
 bool Lane::look(Time time, Duration elapsed, bool during_capture, Context& current) {
-  if (std::exchange(fresh_, false) || pending_) {
+  if (std::exchange(fresh_, false) || has_work()) {
     last_used_ = time;
   }
-  if (!pending_) {
+  if (!has_work() || (stream_ == nullptr && !pending_)) {
     return false;
   }
   if (current != context_) {
@@ -91,10 +91,10 @@ bool Lane::look(Time time, Duration elapsed, bool during_capture, Context& curre
     REAL(cuCtxSetCurrent)(current);
   }
   if (has_tail_) {
-    pending_ = is_pending(tail_);
+    pending_ = launching > 0 || is_pending(tail_);
   } else if (during_capture || stream_ == nullptr || is_per_thread(stream_)) {
     // Any stream may have joined the capture, and asking it would invalidate that.
-    pending_ = is_pending(batch_ends_[1]);
+    pending_ = launching > 0 || is_pending(batch_ends_[1]);
   } else {
     pending_ = REAL(cuStreamQuery)(stream_) == Status::NotReady;
   }

@@ -20,7 +20,7 @@ class Lane {
 
   int gpu() const { return gpu_; }
   Stream stream() const { return stream_; }
-  bool has_work() const { return pending_; }  // as far as is known
+  bool has_work() const { return pending_ || launching > 0; }  // as far as is known
 
   // `current` matters only for the default streams.
   bool is_for(Stream stream, Context current) const;
@@ -38,6 +38,8 @@ class Lane {
 
   Lane* next = nullptr;
   int users = 0;
+  int launching =
+      0;  // of those, the ones in the driver. With CUDA_LAUNCH_BLOCKING, all the work is done there.
 
  private:
   bool record(Event& event);

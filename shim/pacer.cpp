@@ -193,6 +193,7 @@ Status begin_launch(Stream stream, Lane*& lane) {
   ++lane->users;
   lane->wait_for_room(lock);
   pacer.throttles[lane->gpu()].admit(lock);
+  ++lane->launching;
   return Status::Success;
 }
 
@@ -203,6 +204,7 @@ void end_launch(Lane& lane, Work work) {
     lane.launched(work, pacer.captures > 0);
   }
   pacer.throttles[lane.gpu()].launched();
+  --lane.launching;
   --lane.users;
 }
 

@@ -41,9 +41,11 @@ double Throttle::part() const {
 void Throttle::observe(Time time, Duration elapsed, bool busy) {
   // Work that began or ended between two looks did so halfway, on average.
   const double share_of_time = (was_busy_ ? 0.5 : 0) + (busy ? 0.5 : 0);
-  if (share_of_time > 0) {
+  // In its turn the pauses between its kernels count too, if they keep a neighbour waiting.
+  const bool is_in_the_way = phase_ == Phase::Running && share_of_time < 1 && !queue_.is_alone(time);
+  if (const double charged = is_in_the_way ? 1 : share_of_time; charged > 0) {
     const Duration savings = phase_ == Phase::Free ? kFreeSavings : kQueuedSavings;
-    ledger().pay(gpu_, scaled(elapsed, share_of_time / part()), time - savings, time + kLongestDebt);
+    ledger().pay(gpu_, scaled(elapsed, charged / part()), time - savings, time + kLongestDebt);
   }
   if (is_open() || waiting_ == 0) {
     demand_ += (share_of_time - demand_) * std::min(1.0, 1.0 * elapsed / kDemandMemory);

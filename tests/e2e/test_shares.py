@@ -132,7 +132,7 @@ def test_replicas_in_one_sandbox_have_a_cap_each_even_for_a_child_without_their_
 
 
 def test_servers_share_a_gpu_and_their_variables_do_not_lift_their_caps(stoker):
-    deploy_shell(stoker, "small", gpu={"memory": "128Mi"}, env={"LD_PRELOAD": ""})
+    deploy_shell(stoker, "small", gpu={"memory": "128Mi", "compute": 0.3}, env={"LD_PRELOAD": ""})
     deploy_shell(stoker, "large", gpu={"fraction": 0.25})
     script = "import os, work; os.environ.clear(); print(work.fill())"
 

@@ -107,7 +107,8 @@ CUresult cuInit(unsigned flags) {
   }
   const std::string nodes = fake::try_nodes();
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return ASK(flags, visible != nullptr, visible, Payload{nodes.data(), nodes.size()});
+  const bool launches_block = std::getenv("CUDA_LAUNCH_BLOCKING") != nullptr;
+  return ASK(flags, visible != nullptr, visible, launches_block, Payload{nodes.data(), nodes.size()});
 }
 
 CUresult cuGetErrorName(CUresult status, const char** text) { return describe(status, text); }

@@ -142,6 +142,22 @@ def test_work_is_charged_whatever_the_program_does_straight_after_the_launch(rig
     wait_for_part(rig, puppet, 10, 27)
 
 
+@pytest.mark.parametrize("name", ["cuLaunchKernel", "cuLaunchKernel_ptsz"])
+def test_work_is_charged_though_it_is_done_before_the_launch_returns(rig, name):
+    puppet = rig.puppet(rig.share(compute=200), started=False)
+    puppet(f"os.putenv('CUDA_LAUNCH_BLOCKING', '1') or start() or keep_launching({name!r}, 30_000)")
+
+    wait_for_part(rig, puppet, 10, 27)
+
+
+def test_a_share_pays_for_the_pauses_in_its_turn_that_keep_a_neighbour_waiting(rig):
+    small, large = rig.puppet(rig.share(compute=300)), rig.puppet(rig.share(compute=700))
+    small.send("spin_with_pauses(1, 1)")
+    large.send("spin_with_pauses(60, 6)")
+
+    wait_for(lambda: 55 < measure_percent(rig.gpus, [large.pid])[0] < 80, "the larger share to get its part")
+
+
 def test_beside_a_busy_share_of_memory_only_a_share_gets_from_half_its_part_to_all_of_it(rig):
     busy(rig, rig.share())
 

@@ -51,7 +51,7 @@ def _choose(devices: list[Device], wanted: str) -> list[Device]:
     return chosen
 
 
-def cuInit(thread: Thread, flags: int, is_limited: int, wanted: str) -> None:
+def cuInit(thread: Thread, flags: int, is_limited: int, wanted: str, launches_block: int = 0) -> None:
     process = thread.process
     require(flags == 0, Cuda.INVALID_VALUE)
     if process.is_initialised:
@@ -65,6 +65,7 @@ def cuInit(thread: Thread, flags: int, is_limited: int, wanted: str) -> None:
     require(devices, Cuda.NO_DEVICE)
     slices: list[Device] = [device for device in devices if isinstance(device, Instance)]
     process.devices = slices[:1] or devices
+    process.launches_block = bool(launches_block)
     process.is_initialised = True
 
 

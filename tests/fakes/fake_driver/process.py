@@ -106,6 +106,7 @@ class Process(Client):
     answers: list[bytes] = field(default_factory=list)
     asked: int = 0
     is_initialised: bool = False
+    launches_block: bool = False
     state: str = "running"
     devices: list[Device] = field(default_factory=list)
     host: Heap = field(default_factory=host_heap)
@@ -183,8 +184,10 @@ class Process(Client):
         queue = engine.queues.get(self.pid, ())
         if len(queue) >= QUEUE_DEPTH:
             self.finish(engine.queues[self.pid][0])
-        stream.last = stream.context.last = engine.submit(self.pid, duration_ns)
-        return stream.last
+        work = stream.last = stream.context.last = engine.submit(self.pid, duration_ns)
+        if self.launches_block and duration_ns > 0:
+            self.finish(work)
+        return work
 
     def finish(self, work: Work | None) -> None:
         if work:

@@ -6,6 +6,7 @@ import os
 import struct
 import sys
 import threading
+import time
 from ctypes import byref, c_uint64, c_void_p
 
 from cuda_driver import OUT_OF_MEMORY, SPIN_PTX, Cuda, CudaError
@@ -238,6 +239,13 @@ def spin_as_a_guest_of_the_context():
         cuda.spin(30_000_000)
         cuda.call("cuDevicePrimaryCtxRelease", 0)
         cuda.synchronize()
+
+
+def spin_with_pauses(work_ms, pause_ms):
+    while True:
+        cuda.spin(work_ms * 1_000_000)
+        cuda.synchronize()
+        time.sleep(pause_ms / 1000)
 
 
 def map_into_array(array, handle):
