@@ -253,9 +253,12 @@ class DriverWorkload(Workload):
         if not load.endswith("graph"):
             return launch
         executable = self._captured(launch)
-        return lambda: [
-            self._cuda.call("cuGraphLaunch", executable, self._stream) for _ in range(REPLAYS[load])
-        ]
+
+        def replay() -> None:
+            for _ in range(REPLAYS[load]):
+                self._cuda.call("cuGraphLaunch", executable, self._stream)
+
+        return replay
 
     def _synchronize(self) -> None:
         self._cuda.synchronize()
