@@ -10,9 +10,7 @@
 #include "platform/os/log.h"
 #include "roles/agent/embedded_shim.h"
 
-namespace stoker {
-
-namespace shares {
+namespace stoker::shares {
 namespace {
 
 constexpr std::string_view kShimPath = "/run/stoker/shim";
@@ -107,5 +105,4 @@ Bytes tolerated(const Gpu& gpu, const GpuGrant& grant, int processes) {
   return grant.memory + std::min(gpu.memory / kUnseenPartOfGpu, kMostUnseen) * std::max(processes, 1);
 }
 
-}  // namespace shares
-}  // namespace stoker
+}  // namespace stoker::shares
