@@ -114,7 +114,7 @@ TEST_F(GpuMonitorTest, SumsAReplicasProcessesAndLeavesTheRest) {
       .reading = {gpu(0)},
       .processes = {{kOwnPid, gibibytes(1), 70}, {kOwnPid + 1, gibibytes(2), 60}, {7, gibibytes(5)}}};
   const GpuAttribution found =
-      attribute(sample, {{{1}, {share(0)}, {kOwnPid, kOwnPid + 1}}, {{2}, {share(1)}, {7}}});
+      attribute(sample, {{{1}, {share(0)}, {kOwnPid, kOwnPid + 1}}, {{2}, {share(1)}, {8}}});
   EXPECT_THAT(use_by_replica(found.uses), ElementsAre(ReplicaGpuUse{{1}, gibibytes(3), 100}));
   ASSERT_EQ(found.others.size(), 1);
   EXPECT_EQ(found.others[0].pid, 7);

@@ -8,7 +8,7 @@ namespace {
 TEST(Views, ReplicasOnTheirWayToOrFromParkingAreToldApart) {
   constexpr NodeId kNode{1};
   control::State state(0);
-  state.cluster.emplace(kNode, Node{kNode, "n1"});
+  state.cluster.emplace(kNode, Node{kNode, "n1"}).first->second.schedulable = true;
   control::EndpointControl control;
   const auto add = [&](ReplicaState replica_state, std::optional<Parking> parking) {
     const auto id = state.ids.next<ReplicaId>();
