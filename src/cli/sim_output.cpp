@@ -53,8 +53,7 @@ Result<> write_sim_output(const Path& path, std::string_view contents) {
 }
 
 Result<> deliver(const sim::Report& report, const SimOptions& options) {
-  Result<> written =
-      options.report.empty() ? Result<>() : write_sim_output(options.report, to_html(report));
+  Result<> written = options.report.empty() ? Result<>() : write_sim_output(options.report, to_html(report));
   TRY(options.json ? print_json(doc::write_json(report.json)) : print_result(to_plain_text(report)));
   return written;
 }
