@@ -16,11 +16,6 @@ constexpr int kSaturatedPercent = 90;
 constexpr int kStillSaturatedPercent = 70;
 constexpr int kForeignMemoryPercent = 5;
 
-const Gpu* gpu_in(const Node& node, const std::string& uuid) {
-  const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-  return gpu == node.gpus.end() ? nullptr : &*gpu;
-}
-
 // A power cap is what any busy GPU meets, and so is saturation for the one that holds all of it.
 std::string strain_in(const GpuReading& reading, const Gpu& gpu, bool is_held_whole, bool was_strained) {
   const auto is_a_fault = [](Throttle throttle) { return throttle != Throttle::PowerCap; };
@@ -63,6 +58,11 @@ void follow_quarantine(Step step, const GpuPlace& gpu) {
 }
 
 }  // namespace
+
+const Gpu* gpu_in(const Node& node, const std::string& uuid) {
+  const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
+  return gpu == node.gpus.end() ? nullptr : &*gpu;
+}
 
 Result<GpuPlace> find_gpu(const State& state, std::string_view name) {
   std::map<std::string, NodeId> found;

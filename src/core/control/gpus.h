@@ -10,6 +10,8 @@ struct GpuPlace {
   std::string uuid;
 };
 
+const Gpu* gpu_in(const Node& node, const std::string& uuid);  // null if it has no such GPU
+
 // By UUID, by the start of one, or as NODE:INDEX. A quarantined one is found even if its node has lost it.
 Result<GpuPlace> find_gpu(const State& state, std::string_view name);
 

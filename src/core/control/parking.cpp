@@ -5,6 +5,7 @@
 #include "base/unit_text.h"
 #include "core/control/allocations.h"
 #include "core/control/claims.h"
+#include "core/control/gpus.h"
 #include "core/control/parked_memory.h"
 #include "core/control/replicas.h"
 
@@ -15,26 +16,16 @@ namespace {
 constexpr Bytes kContextHeadroom = gibibytes(1);
 
 const Gpu* gpu_of(const Node& node, const Allocation& allocation) {
-  const auto gpu = allocation.gpus.empty()
-                       ? node.gpus.end()
-                       : std::ranges::find(node.gpus, allocation.gpus[0].uuid, &Gpu::uuid);
-  return gpu == node.gpus.end() ? nullptr : &*gpu;
+  return allocation.gpus.empty() ? nullptr : gpu_in(node, allocation.gpus[0].uuid);
 }
 
-std::string objection(const State& state, const EndpointControl& control, const Replica& replica, Time now) {
+bool may_park(const State& state, const EndpointControl& control, const Replica& replica, Time now) {
   const Revision& revision = control.revisions.at(replica.revision);
   const sched::NodeLedger& ledger = state.cluster.at(replica.node);
-  if (revision.state != RevisionState::Serving || state.closing || !ledger.has_gpus_of(replica.allocation)) {
-    return "it will not be needed again";
-  }
-  for (const std::string& reason : {why_spec_cannot_park(revision.spec),
-                                    why_node_cannot_park(ledger.node(), revision.spec.workload.resources.gpu),
-                                    control.park.objection(now)}) {
-    if (!reason.empty()) {
-      return reason;
-    }
-  }
-  return {};
+  return replica.state == ReplicaState::Ready && revision.state == RevisionState::Serving && !state.closing &&
+         ledger.has_gpus_of(replica.allocation) && why_spec_cannot_park(revision.spec).empty() &&
+         why_node_cannot_park(ledger.node(), revision.spec.workload.resources.gpu).empty() &&
+         control.park.objection(now).empty();
 }
 
 void reallocate(State& state, Replica& replica, Allocation allocation) {
@@ -116,8 +107,7 @@ void put_aside(Step step, EndpointControl& control, Replica& replica) {
   if (replica.state > ReplicaState::Ready) {
     return;
   }
-  const bool parks =
-      replica.state == ReplicaState::Ready && objection(step.state, control, replica, step.now).empty();
+  const bool parks = may_park(step.state, control, replica, step.now);
   wind_down(step, replica);
   if (parks) {
     control.to_park.try_emplace(replica.id);
